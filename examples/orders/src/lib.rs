@@ -1,0 +1,1 @@
+//! A Rust handler that fulfils an order when its payment succeeds.

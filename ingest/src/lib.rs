@@ -1,0 +1,1 @@
+//! Verifies webhooks and stores them in NATS JetStream.

@@ -1,0 +1,1 @@
+//! Config, events, stream layout and telemetry for hookonce.

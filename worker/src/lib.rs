@@ -1,0 +1,1 @@
+//! Runs the business logic for each stored webhook once.
