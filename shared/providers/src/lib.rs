@@ -1,1 +1,38 @@
-//! Verifies, identifies and signs webhooks for hookonce.
+//! Verifies, identifies and signs webhooks. Internal to hookonce: nothing here is a stable API.
+//!
+//! A [`Provider`] is a [`Preset`] with one source's [`Settings`]. It does no I/O and reads no
+//! clock, so every verdict is a function of the request and the time passed in.
+
+mod batch;
+mod form;
+mod header;
+mod identity;
+mod json;
+mod kept;
+mod keys;
+mod payload;
+mod preset;
+mod presets;
+mod provider;
+mod rejection;
+mod reply;
+mod sample;
+mod scheme;
+mod selector;
+mod settings;
+mod signature;
+mod signer;
+mod tolerance;
+mod webhook;
+
+pub use identity::{Identity, Key};
+pub use preset::{Preset, UnknownPreset};
+pub use presets::hmac::HmacSettings;
+pub use provider::Provider;
+pub use rejection::Rejection;
+pub use reply::Reply;
+pub use sample::{Sample, SampleError};
+pub use selector::Selectors;
+pub use settings::{Settings, SettingsError};
+pub use signer::Signer;
+pub use webhook::{Received, Request, Verified, Webhook};

@@ -1,0 +1,66 @@
+//! Cutting a batch into events, within bounds.
+
+use http::{HeaderName, HeaderValue};
+
+use crate::payload::Payload;
+use crate::{Rejection, json};
+
+/// SendGrid's batches are the longest: 768 kB of events at about 200 bytes each.
+pub(crate) const MAX_ITEMS: usize = 10_000;
+
+/// Each item repeats the batch's wrapping and headers, so the whole may outgrow `max_body`.
+const MAX_GROWTH: u64 = 4;
+
+pub(crate) struct Batch {
+    items: Vec<Payload>,
+    /// What each event stores besides its body.
+    overhead: usize,
+    bytes: u64,
+    limit: u64,
+}
+
+impl Batch {
+    pub fn new(max_body: u64, headers: &[(HeaderName, HeaderValue)], query: Option<&str>) -> Self {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| name.as_str().len() + value.len());
+        Self {
+            items: Vec::new(),
+            overhead: headers.sum::<usize>() + query.map_or(0, str::len),
+            bytes: 0,
+            limit: max_body.saturating_mul(MAX_GROWTH),
+        }
+    }
+
+    pub fn push(&mut self, item: String) -> Result<(), Rejection> {
+        self.bytes += (item.len() + self.overhead) as u64;
+        if self.items.len() == MAX_ITEMS {
+            return Err(Rejection::TooManyItems { limit: MAX_ITEMS });
+        }
+        if self.bytes > self.limit {
+            return Err(Rejection::SplitTooLarge { limit: self.limit });
+        }
+        self.items.push(Payload::new(item.into()));
+        Ok(())
+    }
+
+    /// Splits a body that is a plain array.
+    pub fn push_elements(&mut self, payload: &Payload) -> Result<(), Rejection> {
+        elements(payload.bytes())?
+            .iter()
+            .try_for_each(|item| self.push(format!("[{item}]")))
+    }
+
+    pub fn into_items(self) -> Vec<Payload> {
+        self.items
+    }
+}
+
+/// The text of each element of an array; none if it is anything else.
+pub(crate) fn elements(array: &[u8]) -> Result<Vec<&str>, Rejection> {
+    let elements = json::elements(array, MAX_ITEMS + 1).unwrap_or_default();
+    if elements.len() > MAX_ITEMS {
+        return Err(Rejection::TooManyItems { limit: MAX_ITEMS });
+    }
+    Ok(elements)
+}

@@ -1,0 +1,22 @@
+//! Reading JSON without building it: values stay slices of the body, so numbers keep their text.
+
+mod array;
+mod pointer;
+
+pub(crate) use array::elements;
+pub(crate) use pointer::find;
+
+/// A string's content or a number's text.
+///
+/// Nothing else names an event: `true` or `{}` as an id would make all events one.
+pub(crate) fn scalar(value: &str) -> Option<String> {
+    match value.as_bytes().first()? {
+        b'"' => serde_json::from_str(value).ok(),
+        b'-' | b'0'..=b'9' => Some(value.to_owned()),
+        _ => None,
+    }
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

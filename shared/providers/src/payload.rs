@@ -1,0 +1,84 @@
+//! A body as selectors see it. What is stored and delivered is never this, but the original.
+
+use std::cell::OnceCell;
+use std::io::Read;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use http::header::CONTENT_ENCODING;
+
+use crate::{Rejection, Request, form, json};
+
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+/// Its own bytes say whether it is JSON or a form: senders often get `Content-Type` wrong.
+pub(crate) struct Payload {
+    bytes: Bytes,
+    is_form: bool,
+    /// GitHub and Slack wrap their JSON in a form field called `payload`.
+    wrapped: OnceCell<Option<Vec<u8>>>,
+}
+
+impl Payload {
+    pub fn new(bytes: Bytes) -> Self {
+        let bytes = if bytes.starts_with(BOM) {
+            bytes.slice(BOM.len()..)
+        } else {
+            bytes
+        };
+        Self {
+            is_form: form::is_form(bytes.trim_ascii_end()),
+            bytes,
+            wrapped: OnceCell::new(),
+        }
+    }
+
+    pub fn decode(request: &Request, limit: u64) -> Result<Self, Rejection> {
+        let gzip = request.headers.get(CONTENT_ENCODING).is_some_and(|coding| {
+            let coding = coding.as_bytes();
+            coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip")
+        });
+        if gzip {
+            let mut decoded = Vec::new();
+            let mut reader = MultiGzDecoder::new(&request.body[..]).take(limit.saturating_add(1));
+            // A body that only claims to be gzip is still an event, and is read as it is.
+            if reader.read_to_end(&mut decoded).is_ok() {
+                if decoded.len() as u64 > limit {
+                    return Err(Rejection::DecodedTooLarge { limit });
+                }
+                return Ok(Self::new(decoded.into()));
+            }
+        }
+        Ok(Self::new(request.body.clone()))
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn is_form(&self) -> bool {
+        self.is_form
+    }
+
+    /// The string, number or form field at `path`.
+    pub fn get(&self, path: &[impl AsRef<str>]) -> Option<Vec<u8>> {
+        let json = if self.is_form {
+            let form = self.bytes.trim_ascii_end();
+            if let [name] = path
+                && let Some(value) = form::get(form, name.as_ref())
+            {
+                return Some(value);
+            }
+            self.wrapped
+                .get_or_init(|| form::get(form, "payload"))
+                .as_deref()?
+        } else {
+            &self.bytes
+        };
+        json::scalar(json::find(json, path)?).map(String::into_bytes)
+    }
+
+    pub fn text(&self, path: &[&str]) -> Option<String> {
+        String::from_utf8(self.get(path)?).ok()
+    }
+}

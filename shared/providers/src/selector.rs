@@ -1,0 +1,101 @@
+//! `header:NAME`, `query:NAME` and `body:/json/pointer`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::{HeaderMap, HeaderName};
+use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+
+use crate::form;
+use crate::payload::Payload;
+
+/// The parts of an event that a selector can read.
+pub(crate) struct Fields<'a> {
+    pub headers: &'a HeaderMap,
+    pub query: Option<&'a str>,
+    pub payload: &'a Payload,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Selector {
+    Header(HeaderName),
+    Query(String),
+    Body(Vec<String>),
+}
+
+impl Selector {
+    /// Never empty.
+    pub fn read(&self, fields: &Fields<'_>) -> Option<Vec<u8>> {
+        let value = match self {
+            // The first of several, because that is the one that signatures are checked over.
+            Self::Header(name) => fields.headers.get(name)?.as_bytes().to_vec(),
+            Self::Query(name) => form::get(fields.query?.as_bytes(), name)?,
+            Self::Body(path) => fields.payload.get(path)?,
+        };
+        (!value.trim_ascii().is_empty()).then_some(value)
+    }
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let unescape = |token: &str| token.replace("~1", "/").replace("~0", "~");
+        let selector = match text.split_once(':') {
+            Some(("header", name)) => name.parse().ok().map(Self::Header),
+            Some(("query", name)) if !name.is_empty() => Some(Self::Query(name.to_owned())),
+            Some(("body", pointer)) => pointer
+                .strip_prefix('/')
+                .map(|pointer| Self::Body(pointer.split('/').map(unescape).collect())),
+            _ => None,
+        };
+        selector.ok_or_else(|| {
+            format!(
+                "{text:?} is not a selector; write header:NAME, query:NAME or body:/json/pointer"
+            )
+        })
+    }
+}
+
+/// The `type` key: a selector, or a list of which the first present counts.
+#[derive(Clone, Debug)]
+pub struct Selectors(pub(crate) Vec<Selector>);
+
+impl Selectors {
+    pub(crate) fn parse(texts: &[impl AsRef<str>]) -> Result<Self, String> {
+        texts
+            .iter()
+            .map(|text| text.as_ref().parse())
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Selectors {
+    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
+        Self::parse(&value.deserialize_any(OneOrMore)?).map_err(de::Error::custom)
+    }
+}
+
+pub(crate) struct OneOrMore;
+
+impl<'de> Visitor<'de> for OneOrMore {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a selector such as \"body:/id\", or a list of at least one")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Vec<String>, E> {
+        Ok(vec![text.to_owned()])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<String>, A::Error> {
+        let texts = Vec::deserialize(de::value::SeqAccessDeserializer::new(list))?;
+        if texts.is_empty() {
+            Err(de::Error::invalid_length(0, &self))
+        } else {
+            Ok(texts)
+        }
+    }
+}
