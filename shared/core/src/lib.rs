@@ -1,1 +1,16 @@
-//! Config, events, stream layout and telemetry for hookonce.
+//! What every hookonce process shares: config, event ids, the stream layout and telemetry.
+//!
+//! Internal to hookonce: nothing here is a stable API.
+
+pub mod client;
+pub mod config;
+pub mod id;
+pub mod monitor;
+pub mod problem;
+pub mod process;
+pub mod reason;
+#[cfg(feature = "streams")]
+pub mod streams;
+pub mod telemetry;
+pub mod text;
+pub mod tls;

@@ -1,1 +1,17 @@
-//! Leases and records for hookonce.
+//! Leases and records, for the worker and the proxy.
+//!
+//! Internal to hookonce: nothing here is a stable API.
+
+mod lease;
+pub mod postgres;
+mod presence;
+mod record;
+mod records;
+mod redis;
+
+pub use lease::{Claim, Lease, Ownership, Terms, Verdict};
+pub use presence::Presence;
+pub use record::{Failure, Record, State};
+pub use records::{Discard, Records};
+
+pub use self::redis::{REDIS, Redis};

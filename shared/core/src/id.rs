@@ -1,0 +1,131 @@
+//! Event ids, and the hashes and random tokens that are made the same way.
+
+use std::{fmt, str::FromStr};
+
+use hookonce_providers::Key;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// The same for every copy of an event. It is the `Nats-Msg-Id` and names the event's records.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct EventId(#[serde(with = "hex")] [u8; 32]);
+
+impl EventId {
+    pub fn new(source: &str, key: &Key) -> Self {
+        let source = source.as_bytes();
+        Self(match key {
+            Key::Id(id) => framed_hash([source, b"id", id.as_bytes()]),
+            Key::Content(digest) => framed_hash([source, b"content", digest]),
+            Key::AlwaysNew => framed_hash([source, b"new", &random::<16>()]),
+        })
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    /// The `Idempotency-Key` of a delivery. Only a forced replay has a `generation`.
+    pub fn idempotency_key(&self, destination: &str, generation: Option<&Token>) -> String {
+        let generation = generation.map_or("", Token::as_str);
+        hex::encode(framed_hash([destination.as_bytes(), &self.0, generation.as_bytes()]))
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for EventId {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+/// Names a lock's owner, and then the verdict that the owner wrote.
+///
+/// Random, because a counter can be issued twice across a Redis failover.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token(String);
+
+impl Token {
+    pub fn random() -> Self {
+        Self(hex::encode(random::<8>()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// SHA-256 with each part's length before it, so that parts cannot run together.
+pub fn framed_hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    hash.finalize().into()
+}
+
+/// Bytes from a generator fit for secrets.
+pub fn random<const N: usize>() -> [u8; N] {
+    rand::random()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(source: &str, id: &str) -> EventId {
+        EventId::new(source, &Key::Id(id.into()))
+    }
+
+    // Records are stored under these, so a change here would run old events again.
+    #[test]
+    fn ids_and_idempotency_keys_never_change() {
+        let id = id("stripe", "evt_1");
+        assert_eq!(
+            id.to_string(),
+            "a13b6de62ef562121b0104f1156627cd49cd9b4fe41d7b197f34d60a01716d13"
+        );
+        assert_eq!(
+            id.idempotency_key("billing", None),
+            "7b8c73012ca46445741bf802d562150235af6e79128e7b769042e3274ba841fd"
+        );
+    }
+
+    #[test]
+    fn parts_cannot_run_together() {
+        assert_ne!(id("a", "idb"), id("aid", "b"));
+        assert_ne!(id("a", &"x".repeat(32)), EventId::new("a", &Key::Content([b'x'; 32])));
+    }
+
+    #[test]
+    fn an_event_without_identity_is_always_new() {
+        assert_ne!(EventId::new("a", &Key::AlwaysNew), EventId::new("a", &Key::AlwaysNew));
+    }
+
+    #[test]
+    fn the_key_differs_by_destination_and_generation() {
+        let id = id("stripe", "evt_1");
+        let key = id.idempotency_key("billing", None);
+        assert_ne!(key, id.idempotency_key("email", None));
+        assert_ne!(key, id.idempotency_key("billing", Some(&Token::random())));
+    }
+}

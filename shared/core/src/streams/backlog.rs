@@ -1,0 +1,68 @@
+//! What each destination is still owed, from JetStream alone.
+
+use std::collections::BTreeMap;
+
+use async_nats::jetstream::{consumer, stream};
+use futures_util::TryStreamExt;
+
+use super::{Stream, Streams};
+
+pub struct Backlog {
+    /// Every destination that has a consumer or a dead letter, in the config or not.
+    pub destinations: BTreeMap<String, Owed>,
+    pub events: stream::Info,
+}
+
+#[derive(Default)]
+pub struct Owed {
+    /// In Events and not yet acked, running or not.
+    pub queued: u64,
+    pub retrying: u64,
+    pub dead: u64,
+    pub events_consumer: Option<consumer::Info>,
+    pub retries_consumer: Option<consumer::Info>,
+}
+
+impl Streams {
+    pub async fn backlog(&self) -> anyhow::Result<Backlog> {
+        let mut destinations = BTreeMap::<String, Owed>::new();
+        // In the order that an event moves, so that one on its way is counted twice, not missed.
+        for consumer in self.consumers(Stream::Events).await? {
+            let owed = destinations.entry(consumer.name.clone()).or_default();
+            owed.queued = consumer.num_pending + consumer.num_ack_pending as u64;
+            owed.events_consumer = Some(consumer);
+        }
+        for consumer in self.consumers(Stream::Retries).await? {
+            destinations
+                .entry(consumer.name.clone())
+                .or_default()
+                .retries_consumer
+                .replace(consumer);
+        }
+        // Counted by subject, which holds even while the consumer is being made again.
+        let mut subjects = self.handle(Stream::Retries).await?.info_with_subjects(">").await?;
+        while let Some((subject, count)) = subjects.try_next().await? {
+            let name = subject.rsplit('.').next().unwrap_or_default();
+            destinations.entry(name.to_owned()).or_default().retrying = count as u64;
+        }
+        for (name, owed) in &mut destinations {
+            owed.dead = self.count_letters(name).await?;
+        }
+        Ok(Backlog { destinations, events: self.get(Stream::Events).await?.cached_info().clone() })
+    }
+
+    /// Events with a dead letter. An offset past the end gets the count without the list.
+    async fn count_letters(&self, destination: &str) -> anyhow::Result<u64> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            total: u64,
+        }
+        let filter = self.subject(Stream::Dead, &format!("{destination}.*"));
+        let query = serde_json::json!({ "subjects_filter": filter, "offset": i32::MAX });
+        let page: Page = self
+            .jetstream
+            .request(format!("STREAM.INFO.{}", self.name(Stream::Dead)), &query)
+            .await?;
+        Ok(page.total)
+    }
+}

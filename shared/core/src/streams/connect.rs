@@ -1,0 +1,126 @@
+//! Reaching NATS, and staying fit to use it.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use async_nats::{
+    ConnectError, ConnectErrorKind, ConnectOptions, ServerAddr, connection::State, jetstream,
+};
+use percent_encoding::percent_decode_str;
+use secrecy::ExposeSecret;
+use tokio::time::sleep;
+
+use super::{NATS, Streams};
+use crate::config::{Config, Nats, Pem};
+use crate::monitor::Readiness;
+
+const RETRY: Duration = Duration::from_millis(250);
+const UPKEEP: Duration = Duration::from_secs(2);
+
+impl Streams {
+    /// Tries once, and changes nothing on the server.
+    pub async fn connect(config: &Config) -> anyhow::Result<Self> {
+        let (options, servers) = options(&config.nats)?;
+        let first = format!("{}:{}", servers[0].host(), servers[0].port());
+        let client = (options.connect(servers).await).with_context(|| {
+            format!("cannot connect to NATS at {first}; start it, or check [nats] in the config")
+        })?;
+
+        // Older servers can acknowledge an event that they did not store.
+        let version = client.server_info().version;
+        ensure!(
+            client.is_server_compatible(2, 12, 0),
+            "NATS {version} is too old; upgrade it to 2.12 or newer"
+        );
+
+        let jetstream =
+            jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
+        Ok(Self { client, jetstream, namespace: config.namespace.clone() })
+    }
+
+    /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.
+    pub async fn wait_for(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+        loop {
+            match Self::connect(config).await {
+                Err(error) if is_away(&error) => readiness.report::<()>(NATS, &Err(error)),
+                connected => return connected,
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Waits for the server, then for the streams and consumers to be made.
+    pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+        let streams = Self::wait_for(config, readiness).await?;
+        loop {
+            let provisioned = streams.provision(config).await;
+            readiness.report(NATS, &provisioned);
+            if provisioned.is_ok() {
+                return Ok(streams);
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Keeps making again whatever is deleted, and keeps `readiness` true.
+    pub async fn upkeep(&self, config: &Config, readiness: &Readiness) -> Infallible {
+        loop {
+            sleep(if readiness.is_ready() { UPKEEP } else { RETRY }).await;
+            let repaired = match self.is_connected() {
+                true => self.repair(config).await,
+                false => Err(anyhow!("the connection is lost")),
+            };
+            readiness.report(NATS, &repaired);
+        }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+}
+
+fn is_away(error: &anyhow::Error) -> bool {
+    use ConnectErrorKind::{Dns, Io, TimedOut};
+    error
+        .downcast_ref::<ConnectError>()
+        .is_some_and(|error| matches!(error.kind(), Dns | Io | TimedOut))
+}
+
+/// The list of servers is never empty.
+fn options(nats: &Nats) -> anyhow::Result<(ConnectOptions, Vec<ServerAddr>)> {
+    let urls = nats.url.resolve("nats.url")?;
+    let servers: Vec<ServerAddr> = (urls.expose_secret().split(',').map(|url| url.trim().parse()))
+        .collect::<Result<_, _>>()
+        .map_err(|_| {
+            anyhow!(
+                "write nats.url like nats://user:password@host:4222, with commas between servers"
+            )
+        })?;
+
+    let ca = Pem::certificates(nats.ca.as_ref(), "nats.ca")?;
+    let mut options = ConnectOptions::new()
+        .name("hookonce")
+        .ping_interval(Duration::from_secs(5))
+        .reconnect_delay_callback(|attempt| RETRY * attempt.saturating_sub(1).min(4) as u32)
+        .require_tls(ca.is_some())
+        .tls_client_config(crate::tls::client_config(ca.as_deref()).context("nats.ca")?);
+
+    // The client ignores credentials in a URL.
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    match (servers[0].username(), servers[0].password()) {
+        (Some(user), Some(password)) => {
+            options = options.user_and_password(decoded(user), decoded(password))
+        }
+        (Some(token), None) => options = options.token(decoded(token)),
+        (None, _) => {}
+    }
+    if let Some(credentials) = &nats.credentials {
+        options = (options.credentials(&format!(
+            "{}\n",
+            credentials.resolve("nats.credentials")?.expose_secret()
+        )))
+        .context("nats.credentials is not a NATS .creds file")?;
+    }
+    Ok((options, servers))
+}

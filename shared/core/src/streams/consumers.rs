@@ -1,0 +1,155 @@
+//! Each destination's two consumers.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use async_nats::jetstream::consumer::{self, AckPolicy, DeliverPolicy};
+use async_nats::jetstream::context::ConsumerInfoErrorKind;
+use tokio::time::timeout;
+use tracing::info;
+
+use super::{Stream, Streams};
+use crate::{config::Config, id::Token};
+
+/// Waiting retries count against this, and NATS slows down well above it.
+const MAX_ACK_PENDING: i64 = 100_000;
+
+/// How long the lock outlives a process that dies holding it.
+const LOCK_LIFE: Duration = Duration::from_secs(10);
+
+impl Streams {
+    /// A consumer that exists keeps its ack deadline unless `new_ack_wait` gives another.
+    pub(super) async fn ensure_consumers(
+        &self,
+        config: &Config,
+        new_ack_wait: Option<Duration>,
+    ) -> anyhow::Result<()> {
+        for (name, destination) in &config.destinations {
+            let sources =
+                destination.sources.iter().map(|source| self.subject(Stream::Events, source));
+            for (stream, filter_subjects) in [
+                (Stream::Retries, vec![self.subject(Stream::Retries, name)]),
+                (Stream::Events, Vec::from_iter(BTreeSet::from_iter(sources))),
+            ] {
+                let wanted = consumer::Config {
+                    durable_name: Some(name.to_string()),
+                    filter_subjects,
+                    deliver_policy: DeliverPolicy::All,
+                    ack_policy: AckPolicy::Explicit,
+                    ack_wait: *config.worker.lease,
+                    max_deliver: -1,
+                    max_ack_pending: MAX_ACK_PENDING,
+                    ..Default::default()
+                };
+                (self.ensure_consumer(stream, name, wanted, new_ack_wait).await).with_context(
+                    || format!("cannot make consumer {name} on {}", self.name(stream)),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn ensure_consumer(
+        &self,
+        stream: Stream,
+        name: &str,
+        wanted: consumer::Config,
+        new_ack_wait: Option<Duration>,
+    ) -> anyhow::Result<()> {
+        let stream = self.handle(stream).await?;
+        let found = match stream.consumer_info(name).await {
+            Err(error) if error.kind() == ConsumerInfoErrorKind::NotFound => {
+                info!(destination = name, "making a consumer");
+                // Strict, so that losing a race cannot overwrite a wider filter.
+                stream.create_consumer_strict(wanted.clone()).await?.cached_info().config.clone()
+            }
+            found => found?.config,
+        };
+        if mended(&found, &wanted, new_ack_wait).is_none() {
+            return Ok(());
+        }
+        self.locked(async {
+            let found = stream.consumer_info(name).await?.config;
+            if let Some(mended) = mended(&found, &wanted, new_ack_wait) {
+                stream.update_consumer(mended).await?;
+            }
+            let found = stream.consumer_info(name).await?.config;
+            ensure!(
+                mended(&found, &wanted, new_ack_wait).is_none(),
+                "NATS did not keep its settings"
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    /// NATS cannot compare and swap a filter, and of two racing updates the later would drop the
+    /// other's sources and skip their events for good. A strictly made consumer serves as a lock.
+    async fn locked(&self, change: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+        const LOCK: &str = "~filter-lock";
+        let dead = self.handle(Stream::Dead).await?;
+        let lock = consumer::Config {
+            name: Some(LOCK.into()),
+            description: Some(Token::random().to_string()),
+            deliver_policy: DeliverPolicy::New,
+            inactive_threshold: LOCK_LIFE,
+            ..Default::default()
+        };
+        let under_lock = async {
+            dead.create_consumer_strict(lock)
+                .await
+                .context("another process is changing consumers")?;
+            let changed = change.await;
+            // If this fails, the lock runs out by itself.
+            _ = dead.delete_consumer(LOCK).await;
+            changed
+        };
+        timeout(LOCK_LIFE / 2, under_lock).await?
+    }
+}
+
+/// What `found` must become, if it differs. The filter only ever widens.
+fn mended(
+    found: &consumer::Config,
+    wanted: &consumer::Config,
+    new_ack_wait: Option<Duration>,
+) -> Option<consumer::Config> {
+    let mut filter = found.filter_subjects.clone();
+    filter.extend(
+        wanted
+            .filter_subjects
+            .iter()
+            .filter(|subject| !found.filter_subjects.contains(subject))
+            .cloned(),
+    );
+    let mended = consumer::Config {
+        filter_subject: String::new(),
+        filter_subjects: filter,
+        ack_wait: new_ack_wait.unwrap_or(found.ack_wait),
+        max_deliver: wanted.max_deliver,
+        backoff: Vec::new(),
+        ..found.clone()
+    };
+    (mended != *found).then_some(mended)
+}
+
+/// The sources that a consumer of Events reads, or `None` if it may read any.
+pub fn sources_of(consumer: &consumer::Info) -> Option<Vec<&str>> {
+    let config = &consumer.config;
+    let filters = config
+        .filter_subjects
+        .iter()
+        .chain([&config.filter_subject])
+        .filter(|filter| !filter.is_empty());
+    let sources: Vec<&str> = filters.filter_map(|filter| filter.rsplit('.').next()).collect();
+    (!sources.is_empty() && !sources.iter().any(|source| ["*", ">"].contains(source)))
+        .then_some(sources)
+}
+
+/// The consumer has finished every message of its own below this sequence.
+pub fn first_unfinished(consumer: &consumer::Info) -> u64 {
+    let finished =
+        if consumer.num_ack_pending > 0 { &consumer.ack_floor } else { &consumer.delivered };
+    finished.stream_sequence + 1
+}

@@ -1,0 +1,115 @@
+//! Makes the streams, and refuses settings under which one could drop owed work.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use async_nats::jetstream::stream::{
+    self, DiscardPolicy, PersistenceMode, RetentionPolicy, StorageType,
+};
+use async_nats::jetstream::{ErrorCode, context::GetStreamErrorKind};
+use tracing::{info, warn};
+
+use super::{Stream, Streams};
+use crate::config::Config;
+
+/// Long enough for a burst of copies. The Redis record stops later ones.
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
+
+impl Streams {
+    /// Makes what is missing and applies the config's sizes and lease. Done once, at start,
+    /// so that processes with different configs do not keep undoing each other.
+    pub async fn provision(&self, config: &Config) -> anyhow::Result<()> {
+        for stream in Stream::ALL {
+            let wanted = self.stream_config(stream, config);
+            let found = self.ensure_stream(&wanted).await?;
+            self.grow(found, &wanted).await?;
+        }
+        self.ensure_consumers(config, Some(*config.worker.lease)).await
+    }
+
+    /// Makes what is missing.
+    pub(super) async fn repair(&self, config: &Config) -> anyhow::Result<()> {
+        for stream in Stream::ALL {
+            self.ensure_stream(&self.stream_config(stream, config)).await?;
+        }
+        self.ensure_consumers(config, None).await
+    }
+
+    fn stream_config(&self, stream: Stream, config: &Config) -> stream::Config {
+        let max_bytes = config.nats.max_bytes.as_u64().cast_signed();
+        stream::Config {
+            name: self.name(stream),
+            subjects: vec![self.subject(stream, ">")],
+            storage: StorageType::File,
+            retention: match stream {
+                Stream::Retries => RetentionPolicy::WorkQueue,
+                Stream::Events | Stream::Dead => RetentionPolicy::Limits,
+            },
+            max_bytes: if stream == Stream::Events { max_bytes } else { max_bytes / 4 },
+            discard: DiscardPolicy::New,
+            duplicate_window: DUPLICATE_WINDOW,
+            num_replicas: config.nats.replicas,
+            ..Default::default()
+        }
+    }
+
+    async fn ensure_stream(&self, wanted: &stream::Config) -> anyhow::Result<stream::Config> {
+        let name = &wanted.name;
+        let stream = match self.jetstream.get_stream(name).await {
+            Err(error) if is_not_found(&error.kind()) => {
+                info!(stream = name, "making the stream");
+                self.jetstream.create_stream(wanted.clone()).await.with_context(|| {
+                    format!("cannot make stream {name}; NATS needs 1.5 times nats.max_bytes of storage, on nats.replicas servers")
+                })?
+            }
+            found => found
+                .with_context(|| format!("cannot read stream {name}; is JetStream turned on?"))?,
+        };
+        let found = &stream.cached_info().config;
+        for (is_safe, setting) in [
+            (found.storage == wanted.storage, "storage"),
+            (found.retention == wanted.retention, "retention"),
+            (found.discard == wanted.discard, "discard"),
+            (found.max_age.is_zero(), "max_age"),
+            (found.max_messages_per_subject <= 0, "max_msgs_per_subject"),
+            (found.persist_mode != Some(PersistenceMode::Async), "persist_mode"),
+        ] {
+            ensure!(
+                is_safe,
+                "stream {name} could drop events, as its `{setting}` was changed; change it back"
+            );
+        }
+        Ok(found.clone())
+    }
+
+    /// Never shrinks: NATS would delete the oldest messages to fit, owed or not.
+    async fn grow(&self, found: stream::Config, wanted: &stream::Config) -> anyhow::Result<()> {
+        let name = &wanted.name;
+        if found.max_bytes > wanted.max_bytes || found.num_replicas > wanted.num_replicas {
+            warn!(
+                stream = name,
+                "keeping a size or replica count above the config's; shrink it with `nats stream edit` while nothing is owed"
+            );
+        }
+        let grown = stream::Config {
+            max_bytes: if found.max_bytes > 0 {
+                found.max_bytes.max(wanted.max_bytes)
+            } else {
+                found.max_bytes
+            },
+            num_replicas: found.num_replicas.max(wanted.num_replicas),
+            ..found.clone()
+        };
+        if grown != found {
+            self.jetstream
+                .update_stream(grown)
+                .await
+                .with_context(|| format!("cannot grow stream {name}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn is_not_found(kind: &GetStreamErrorKind) -> bool {
+    matches!(kind, GetStreamErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NOT_FOUND)
+}

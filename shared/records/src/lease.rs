@@ -1,0 +1,170 @@
+//! Taking a record's lock, keeping it, and trading it for a verdict.
+
+use std::time::Duration;
+
+use hookonce_core::id::{EventId, Token};
+use hookonce_core::reason::Reason;
+use serde::Serialize;
+
+use crate::records::millis;
+use crate::{Record, Records, State};
+
+/// What a claim asks for.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    /// Fresh for each delivery, and the same when an unanswered claim is repeated.
+    pub token: Token,
+    pub sequence: u64,
+    pub lease: Duration,
+    pub timeout: Duration,
+    pub max_attempts: u32,
+    /// An attempt whose worker vanished ends `DEAD`, instead of running again.
+    pub hold: bool,
+    /// Go ahead even if the claim would be [`Claim::Abandoned`].
+    pub take_over: bool,
+    pub reopens: Option<Token>,
+    pub generation: Option<Token>,
+}
+
+pub enum Claim {
+    /// The lock is ours, and an attempt is counted.
+    Won(Lease),
+    /// Its worker vanished, and it may run again. Nothing has changed.
+    Abandoned,
+    /// Its worker vanished, and this claim marked it `DEAD`.
+    Buried(Record),
+    /// Not to be run now. If it is not final, `wait` is how long that holds.
+    Found { record: Record, wait: Duration },
+    /// Left alone, for the reason given.
+    Unreadable(anyhow::Error),
+}
+
+pub struct Lease {
+    records: Records,
+    id: EventId,
+    length: Duration,
+    record: Record,
+    claimed: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ownership<T = ()> {
+    Owned(T),
+    /// Someone else has changed the record since.
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// `keep` is how long later copies are stopped.
+    Completed {
+        keep: Duration,
+    },
+    /// `refund` gives the attempt back.
+    Failed {
+        error: String,
+        delay: Duration,
+        refund: bool,
+    },
+    Dead {
+        error: String,
+        reason: Reason,
+    },
+}
+
+/// A request to `record.lua`, which would read a JSON null as true.
+#[derive(Serialize)]
+struct Ask<'a> {
+    step: &'static str,
+    token: &'a str,
+    seq: u64,
+    lease_ms: u64,
+    timeout_ms: u64,
+    max_attempts: u32,
+    hold: bool,
+    take_over: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reopens: Option<&'a Token>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generation: Option<&'a Token>,
+}
+
+impl Records {
+    pub async fn claim(&self, id: EventId, terms: &Terms) -> anyhow::Result<Claim> {
+        let ask = Ask {
+            step: "claim",
+            token: terms.token.as_str(),
+            seq: terms.sequence,
+            lease_ms: millis(terms.lease),
+            timeout_ms: millis(terms.timeout),
+            max_attempts: terms.max_attempts,
+            hold: terms.hold,
+            take_over: terms.take_over,
+            reopens: terms.reopens.as_ref(),
+            generation: terms.generation.as_ref(),
+        };
+        let answer = self.run(id, &ask, "").await?;
+        Ok(match (answer.word.as_str(), answer.record()) {
+            (_, Err(error)) => Claim::Unreadable(error),
+            ("claimed", Ok(record)) => Claim::Won(Lease {
+                records: self.clone(),
+                id,
+                length: terms.lease,
+                record,
+                claimed: answer.stored,
+            }),
+            ("abandoned", _) => Claim::Abandoned,
+            ("buried", Ok(record)) => Claim::Buried(record),
+            (_, Ok(record)) => Claim::Found { record, wait: answer.wait },
+        })
+    }
+}
+
+impl Lease {
+    /// The record as it was claimed.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub async fn renew(&self) -> anyhow::Result<Ownership> {
+        let ask = serde_json::json!({ "step": "renew", "token": self.record.token, "lease_ms": millis(self.length) });
+        let answer = self.records.run(self.id, &ask, &self.claimed).await?;
+        Ok(if answer.word == "owned" { Ownership::Owned(()) } else { Ownership::Lost })
+    }
+
+    /// Writes the verdict with what the destination answered, and gives the record that results.
+    pub async fn settle(
+        &self,
+        verdict: &Verdict,
+        status: Option<i32>,
+        output: &str,
+    ) -> anyhow::Result<Ownership<Record>> {
+        use serde_json::json;
+
+        let mut ask = match verdict {
+            Verdict::Completed { keep } => {
+                json!({ "state": State::Completed, "keep_ms": millis(*keep) })
+            }
+            Verdict::Failed { error, delay, refund } => {
+                json!({ "state": State::Failed, "error": error, "delay_ms": millis(*delay), "refund": refund })
+            }
+            Verdict::Dead { error, reason } => {
+                json!({ "state": State::Dead, "error": error, "reason": reason })
+            }
+        };
+        ask["step"] = "settle".into();
+        ask["token"] = self.record.token.as_str().into();
+        if let Some(status) = status {
+            ask["status"] = status.into();
+        }
+        if !output.is_empty() {
+            ask["output"] = output.into();
+        }
+        let answer = self.records.run(self.id, &ask, &self.claimed).await?;
+        Ok(if answer.word == "owned" {
+            Ownership::Owned(answer.record()?)
+        } else {
+            Ownership::Lost
+        })
+    }
+}

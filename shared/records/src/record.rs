@@ -1,0 +1,67 @@
+//! What Redis knows of one event at one destination. `record.lua` alone writes it.
+
+use hookonce_core::{id::Token, reason::Reason};
+use jiff::Timestamp;
+use jiff::fmt::serde::timestamp::millisecond;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum State {
+    Processing,
+    Failed,
+    Completed,
+    Dead,
+    Discarded,
+}
+
+/// Times are by Redis's clock, so workers' clocks need not agree.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Record {
+    pub state: State,
+    pub attempts: u32,
+    /// The event's sequence in the Events stream.
+    #[serde(rename = "seq")]
+    pub sequence: u64,
+    /// While `PROCESSING`, the lock's owner. After that, the id of the verdict.
+    pub token: Token,
+    /// When it entered this state.
+    #[serde(with = "millisecond::required")]
+    pub at: Timestamp,
+    /// Set by a forced replay, to change the `Idempotency-Key`.
+    pub generation: Option<Token>,
+    /// Tries that failed, whether or not they cost an attempt. It sets the backoff.
+    #[serde(default)]
+    pub failures: u32,
+    #[serde(default, with = "millisecond::optional")]
+    pub first_try: Option<Timestamp>,
+    /// When a `FAILED` event may run again.
+    #[serde(default, with = "millisecond::optional")]
+    pub due: Option<Timestamp>,
+    pub reason: Option<Reason>,
+    /// The HTTP status or exit code of the last try.
+    pub status: Option<i32>,
+    /// The start of what the last try answered.
+    pub output: Option<String>,
+    /// The latest tries that failed, oldest first.
+    #[serde(default)]
+    pub history: Vec<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Failure {
+    pub attempt: u32,
+    #[serde(with = "millisecond::required")]
+    pub at: Timestamp,
+    pub error: String,
+}
+
+impl Record {
+    /// Why it is not `COMPLETED`, if a try has failed.
+    pub fn error(&self) -> Option<&str> {
+        self.history
+            .last()
+            .filter(|_| self.state != State::Completed)
+            .map(|failure| &*failure.error)
+    }
+}
