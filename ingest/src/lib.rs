@@ -1,1 +1,61 @@
-//! Verifies webhooks and stores them in NATS JetStream.
+//! Verifies webhooks and stores them in NATS JetStream. A 2xx from here means stored.
+//!
+//! Internal to hookonce: nothing here is a stable API.
+
+mod metrics;
+mod receive;
+mod refusal;
+mod source;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use hookonce_core::config::Config;
+use hookonce_core::monitor::{self, Readiness};
+use hookonce_core::process::listen;
+use hookonce_core::streams::{NATS, Streams};
+use prometheus_client::registry::Registry;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::metrics::Metrics;
+use crate::source::Sources;
+
+/// For requests under way at SIGTERM. One that is cut off gets no 2xx, so its sender tries again.
+const DRAIN: Duration = Duration::from_secs(10);
+
+struct Ingest {
+    config: Config,
+    sources: Sources,
+    /// Set once every destination has its consumer.
+    streams: OnceLock<Streams>,
+    metrics: Metrics,
+}
+
+/// Serves until `stop`. It listens at once, and answers 503 until NATS is there.
+pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<()> {
+    let mut registry = Registry::default();
+    let readiness = Readiness::new(&[NATS]);
+    let ingest = Arc::new(Ingest {
+        config: config.clone(),
+        sources: Sources::open(config)?,
+        streams: OnceLock::new(),
+        metrics: Metrics::new(&mut registry),
+    });
+    let _monitor = monitor::serve(config.ingest.monitor, &readiness, registry).await?;
+    let routes = readiness
+        .routes()
+        .fallback_service(axum::routing::any(receive::receive).with_state(ingest.clone()));
+    let server = axum::serve(listen("ingest", config.ingest.listen).await?, routes);
+
+    let connect = async {
+        let streams = Streams::open(config, &readiness).await?;
+        ingest.sources.warn_of_lowered_limits(&streams);
+        match ingest.streams.get_or_init(|| streams).upkeep(config, &readiness).await {}
+    };
+    tokio::select! {
+        served = server.with_graceful_shutdown(stop.clone().cancelled_owned()) => Ok(served?),
+        failed = connect => failed,
+        () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
+    }
+}

@@ -1,0 +1,22 @@
+use std::process::ExitCode;
+
+use clap::Parser;
+use hookonce_core::process::{self, Flags};
+
+/// Verifies webhooks and stores them in NATS JetStream
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let flags = Arguments::parse().flags;
+    let run = async {
+        let (config, stop) = flags.start()?;
+        hookonce_ingest::serve(&config, stop).await
+    };
+    process::exit(run.await)
+}

@@ -1,0 +1,112 @@
+//! One webhook, from request to answer.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Json;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::try_join_all;
+use hookonce_core::id::EventId;
+use hookonce_core::streams::{Message, Stored, Streams};
+use hookonce_core::text::{printable, truncate};
+use hookonce_providers::{Received, Reply, Verified};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use jiff::Timestamp;
+use serde_json::json;
+use tracing::{info, warn};
+
+use crate::Ingest;
+use crate::refusal::Refusal;
+use crate::source::Source;
+
+pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Response {
+    let Some(source) = ingest.sources.at(request.uri().path()) else {
+        let path = truncate(printable(request.uri().path()), 100);
+        info!(path, "refused: {}", Refusal::UnknownSource);
+        ingest.metrics.refused("", &Refusal::UnknownSource);
+        return Refusal::UnknownSource.into_response();
+    };
+    let started = Instant::now();
+    match ingest.accept(source, request).await {
+        Ok(response) => {
+            ingest.metrics.acknowledged(&source.name, started.elapsed());
+            response
+        }
+        Err(refusal) => {
+            warn!(source = %source.name, reason = refusal.reason(), "refused: {refusal}");
+            ingest.metrics.refused(&source.name, &refusal);
+            refusal.into_response()
+        }
+    }
+}
+
+impl Ingest {
+    async fn accept(&self, source: &Source, request: Request) -> Result<Response, Refusal> {
+        let streams = self.streams.get().ok_or(Refusal::NotReady)?;
+        let (head, body) = request.into_parts();
+        let request = hookonce_providers::Request {
+            method: head.method,
+            query: head.uri.query().map(str::to_owned),
+            headers: head.headers,
+            body: read(body, source.body_limit(streams)).await?,
+        };
+        let (events, reply) = match source.provider.receive(&request, Timestamp::now())? {
+            Received::Handshake(reply) => return Ok(respond(reply)),
+            Received::Events { events, reply } => (events, reply),
+        };
+        let stored =
+            try_join_all(events.into_iter().map(|event| self.store(streams, source, event)))
+                .await?;
+        Ok(reply.map(respond).unwrap_or_else(|| {
+            let duplicate = stored.iter().all(|(_, stored)| stored.duplicate);
+            Json(json!({ "id": stored.first().map(|(id, _)| id), "duplicate": duplicate }))
+                .into_response()
+        }))
+    }
+
+    async fn store(
+        &self,
+        streams: &Streams,
+        source: &Source,
+        event: Verified,
+    ) -> Result<(EventId, Stored), Refusal> {
+        let subscribers = |event_type: Option<&str>| {
+            let wanting = self
+                .config
+                .destinations
+                .iter()
+                .filter(|(_, destination)| destination.wants(&source.name, event_type));
+            wanting.map(|(name, _)| name.clone()).collect()
+        };
+        let message = Message::new(&source.name, event, source.dedup_window, subscribers)
+            .ok_or(Refusal::HeadersTooLarge)?;
+        let stored = streams.store_event(&message).await?;
+
+        let envelope = &message.envelope;
+        let progress = match (stored.duplicate, envelope.destinations.is_empty()) {
+            (true, _) => "duplicate",
+            (false, true) => "stored, though no destination wants it",
+            (false, false) => "stored",
+        };
+        info!(source = %source.name, event = %envelope.id, r#type = envelope.event_type.as_deref().map(printable), "{progress}");
+        self.metrics.stored(&source.name, stored);
+        Ok((envelope.id, stored))
+    }
+}
+
+async fn read(body: Body, limit: u64) -> Result<Bytes, Refusal> {
+    if body.size_hint().lower() > limit {
+        return Err(Refusal::TooLarge(limit));
+    }
+    match Limited::new(body, limit as usize).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge(limit)),
+        Err(_) => Err(Refusal::BrokenBody),
+    }
+}
+
+fn respond(reply: Reply) -> Response {
+    (reply.status, reply.headers, Body::from(reply.body)).into_response()
+}

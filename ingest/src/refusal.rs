@@ -1,0 +1,64 @@
+//! Every way in which a webhook is not acknowledged.
+
+use std::time::Duration;
+
+use axum::response::{IntoResponse, Response};
+use bytesize::ByteSize;
+use hookonce_core::{problem::Problem, streams::PublishError};
+use hookonce_providers::Rejection;
+use http::StatusCode;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("no source is served at this path; check the URL against [sources] in the config")]
+    UnknownSource,
+    #[error("the body is over this source's limit of {} ({} bytes)", ByteSize(*.0), .0)]
+    TooLarge(u64),
+    #[error("the query and the headers to keep are over 48 KiB")]
+    HeadersTooLarge,
+    #[error("the body broke off; send it again")]
+    BrokenBody,
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("not stored, as NATS is not ready; send it again")]
+    NotReady,
+    #[error("not known to be stored, so send it again: {0}")]
+    NotStored(#[from] PublishError),
+}
+
+impl Refusal {
+    /// For logs and metrics.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::UnknownSource => "unknown_source",
+            Self::TooLarge(_) => "too_large",
+            Self::HeadersTooLarge => "headers_too_large",
+            Self::BrokenBody => "broken_body",
+            Self::Rejected(rejection) => rejection.reason(),
+            Self::NotStored(PublishError::Full) => "stream_full",
+            Self::NotReady | Self::NotStored(_) => "not_stored",
+        }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::UnknownSource => StatusCode::NOT_FOUND,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Self::BrokenBody => StatusCode::BAD_REQUEST,
+            Self::Rejected(rejection) => rejection.status(),
+            Self::NotReady | Self::NotStored(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let problem = Problem::new(self.status(), self.to_string());
+        match self.status() {
+            StatusCode::SERVICE_UNAVAILABLE => problem.retry_after(Duration::from_secs(5)),
+            _ => problem,
+        }
+        .into_response()
+    }
+}
