@@ -1,1 +1,0 @@
-//! A Rust handler that fulfils an order when its payment succeeds.

@@ -1,0 +1,140 @@
+//! Notices that a destination is down, so that an outage does not use up every event's attempts.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use hookonce_core::{config::OnUnknown, id::EventId};
+
+use crate::outcome::Outcome;
+
+/// Fewer could be the events' own fault.
+const WITNESSES: usize = 3;
+const QUIET: Duration = Duration::from_secs(2);
+const PROBE_EVERY: Duration = Duration::from_secs(2);
+const LONGEST_PROBE_GAP: Duration = Duration::from_mins(10);
+
+pub struct Breaker {
+    on_unknown: OnUnknown,
+    last_success: Option<Instant>,
+    state: State,
+}
+
+enum State {
+    Up { witnesses: HashSet<EventId> },
+    Down { last_probe: Instant, gap: Duration },
+}
+
+impl Breaker {
+    pub fn new(on_unknown: OnUnknown) -> Self {
+        Self { on_unknown, last_success: None, state: State::Up { witnesses: HashSet::new() } }
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, State::Down { .. })
+    }
+
+    /// Whether nothing at all should be tried for now.
+    pub fn is_resting(&self, now: Instant) -> bool {
+        matches!(self.state, State::Down { last_probe, gap } if now < last_probe + gap)
+    }
+
+    pub fn observe(&mut self, id: EventId, outcome: Outcome, is_probe: bool, now: Instant) {
+        let answered = matches!(outcome, Outcome::Refused | Outcome::Failed);
+        if outcome == Outcome::Done {
+            self.last_success = Some(now);
+        }
+        match &mut self.state {
+            _ if outcome == Outcome::Done || (is_probe && answered) => {
+                self.state = State::Up { witnesses: HashSet::new() };
+            }
+            State::Up { witnesses } if outcome.is_outage() => {
+                if witnesses.len() < WITNESSES {
+                    witnesses.insert(id);
+                }
+                if witnesses.len() == WITNESSES
+                    && self.last_success.is_none_or(|at| now - at >= QUIET)
+                {
+                    self.state = State::Down { last_probe: now, gap: PROBE_EVERY };
+                }
+            }
+            State::Down { last_probe, gap } if is_probe => {
+                *last_probe = now;
+                // Each such probe leaves an event for a person to sort out.
+                if outcome.is_unknown() && self.on_unknown == OnUnknown::Hold {
+                    *gap = (*gap * 2).min(LONGEST_PROBE_GAP);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hookonce_providers::Key;
+
+    use super::*;
+
+    struct Scene(Breaker, Instant);
+
+    impl Scene {
+        fn new(on_unknown: OnUnknown) -> Self {
+            Self(Breaker::new(on_unknown), Instant::now())
+        }
+
+        fn at(&self, second: u64) -> Instant {
+            self.1 + Duration::from_secs(second)
+        }
+
+        /// One try of each event named by a letter. Returns whether the destination is then down.
+        fn tries(&mut self, events: &str, outcome: Outcome, second: u64) -> bool {
+            for event in events.chars() {
+                let is_probe = self.0.is_down();
+                self.0.observe(
+                    EventId::new("s", &Key::Id(event.into())),
+                    outcome,
+                    is_probe,
+                    self.at(second),
+                );
+            }
+            self.0.is_down()
+        }
+    }
+
+    #[test]
+    fn it_takes_several_different_events_and_an_outage() {
+        let mut scene = Scene::new(OnUnknown::Retry);
+        assert!(!scene.tries("abcdef", Outcome::Failed, 0));
+        assert!(!scene.tries("abcdef", Outcome::Unknown, 0));
+        assert!(!scene.tries("aaabbb", Outcome::Unavailable, 0));
+        assert!(scene.tries("c", Outcome::Unreachable, 0));
+    }
+
+    #[test]
+    fn a_recent_success_keeps_it_up() {
+        let mut scene = Scene::new(OnUnknown::Retry);
+        scene.tries("a", Outcome::Done, 0);
+        assert!(!scene.tries("bcde", Outcome::BadGateway, 1));
+        assert!(scene.tries("f", Outcome::BadGateway, 2));
+    }
+
+    #[test]
+    fn a_probe_that_gets_any_real_answer_brings_it_up() {
+        for answer in [Outcome::Done, Outcome::Failed, Outcome::Refused] {
+            let mut scene = Scene::new(OnUnknown::Retry);
+            assert!(scene.tries("abcd", Outcome::Unreachable, 0));
+            assert!(scene.tries("e", Outcome::Unknown, 2));
+            assert!(!scene.tries("f", answer, 4));
+        }
+    }
+
+    #[test]
+    fn under_hold_each_unknown_probe_doubles_the_gap() {
+        for (on_unknown, gap) in [(OnUnknown::Retry, 2), (OnUnknown::Hold, 8)] {
+            let mut scene = Scene::new(on_unknown);
+            scene.tries("abcde", Outcome::BadGateway, 0);
+            assert!(scene.0.is_resting(scene.at(gap - 1)));
+            assert!(!scene.0.is_resting(scene.at(gap)));
+        }
+    }
+}

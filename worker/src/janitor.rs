@@ -1,0 +1,156 @@
+//! Purges finished events. The stream has no age limit of its own, as NATS would apply that to owed events too.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::ensure;
+use async_nats::jetstream::{ErrorCode, consumer, response::Response, stream};
+use futures_util::TryStreamExt;
+use hookonce_core::config::Config;
+use hookonce_core::streams::{Stream, Streams, first_unfinished, sources_of};
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+use tracing::{debug, info};
+
+const ROUND: Duration = Duration::from_secs(1);
+/// Old events are in no hurry, and a purge costs the server more than a look.
+const EXPIRY_ROUND: Duration = Duration::from_secs(60);
+/// Room is made in this many steps, oldest first, so that as much as possible stays for replay.
+const STEPS: u64 = 10;
+
+pub struct Janitor<'a> {
+    pub streams: &'a Streams,
+    pub config: &'a Config,
+    pub purged: &'a Counter,
+}
+
+impl Janitor<'_> {
+    pub async fn run(&self) -> Infallible {
+        let mut next_expiry = Instant::now();
+        loop {
+            sleep(ROUND).await;
+            let expire = Instant::now() >= next_expiry;
+            match self.round(expire).await {
+                Ok(()) if expire => {
+                    next_expiry = Instant::now() + EXPIRY_ROUND.min(*self.config.nats.retention)
+                }
+                Ok(()) => {}
+                Err(error) => debug!("the janitor skips a round: {error:#}"),
+            }
+        }
+    }
+
+    async fn round(&self, expire: bool) -> anyhow::Result<()> {
+        // Read first: whatever is stored later is beyond this round, whoever it is owed to.
+        let events = self.streams.get(Stream::Events).await?;
+        let before = events.cached_info();
+        let (first, end) = (before.state.first_sequence, before.state.last_sequence + 1);
+        let horizon = Timestamp::now() - *self.config.nats.retention;
+        let has_expired =
+            expire && before.state.first_timestamp.unix_timestamp_nanos() < horizon.as_nanosecond();
+        if before.state.messages == 0 || !(has_expired || self.is_nearly_full(before)) {
+            return Ok(());
+        }
+
+        let floors = self.floors(&events, end).await?;
+        if has_expired {
+            let young = self.first_since(horizon).await?.unwrap_or(end);
+            self.purge(&events, &floors, young).await?;
+        }
+        for step in 1..=STEPS {
+            if !self.is_nearly_full(&events.get_info().await?) {
+                break;
+            }
+            self.purge(&events, &floors, first + (end - first) * step / STEPS).await?;
+        }
+        Ok(())
+    }
+
+    /// Over four fifths, or without room for the largest event.
+    fn is_nearly_full(&self, events: &stream::Info) -> bool {
+        u64::try_from(events.config.max_bytes).is_ok_and(|max_bytes| {
+            let headroom = (max_bytes / 5).max(self.streams.client().max_payload() as u64);
+            events.state.bytes + headroom > max_bytes
+        })
+    }
+
+    /// For each subject, the sequence below which every consumer has finished it.
+    async fn floors(
+        &self,
+        events: &stream::Stream,
+        end: u64,
+    ) -> anyhow::Result<Vec<(String, u64)>> {
+        let consumers = self.streams.consumers(Stream::Events).await?;
+        for (name, destination) in &self.config.destinations {
+            let reads_all =
+                |consumer| destination.sources.iter().all(|source| reads(consumer, source));
+            ensure!(
+                consumers.iter().any(|consumer| consumer.name == **name && reads_all(consumer)),
+                "consumer {name} is missing"
+            );
+        }
+        let subjects = events.info_with_subjects(">").await?.map_ok(|(subject, _)| {
+            let source = subject.rsplit('.').next().unwrap_or_default();
+            let floor = consumers
+                .iter()
+                .filter(|consumer| reads(consumer, source))
+                .map(first_unfinished)
+                .fold(end, u64::min);
+            (subject, floor)
+        });
+        Ok(subjects.try_collect().await?)
+    }
+
+    /// The first sequence stored at or after `time`.
+    async fn first_since(&self, time: Timestamp) -> anyhow::Result<Option<u64>> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: Position,
+        }
+        #[derive(Deserialize)]
+        struct Position {
+            seq: u64,
+        }
+        let subject = format!("STREAM.MSG.GET.{}", self.streams.name(Stream::Events));
+        let query = serde_json::json!({ "start_time": time, "next_by_subj": ">" });
+        match self.streams.jetstream().request(subject, &query).await? {
+            Response::Ok(Found { message }) => Ok(Some(message.seq)),
+            Response::Err { error } if error.error_code() == ErrorCode::NO_MESSAGE_FOUND => {
+                Ok(None)
+            }
+            Response::Err { error } => Err(error.into()),
+        }
+    }
+
+    /// Removes what is finished below `limit`.
+    async fn purge(
+        &self,
+        events: &stream::Stream,
+        floors: &[(String, u64)],
+        limit: u64,
+    ) -> anyhow::Result<()> {
+        for (subject, floor) in floors {
+            let below = limit.min(*floor);
+            // To NATS, a purge below 0 or 1 means everything.
+            if below <= events.cached_info().state.first_sequence.max(1) {
+                continue;
+            }
+            ensure!(
+                events.get_info().await?.created == events.cached_info().created,
+                "the stream was made again"
+            );
+            let purged = events.purge().filter(subject).sequence(below).await?.purged;
+            if purged > 0 {
+                info!(subject, purged, "purged finished events");
+                self.purged.inc_by(purged);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn reads(consumer: &consumer::Info, source: &str) -> bool {
+    sources_of(consumer).is_none_or(|sources| sources.contains(&source))
+}

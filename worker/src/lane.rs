@@ -1,0 +1,118 @@
+//! Feeds a destination from one of its two consumers, only as fast as it has room.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hookonce_core::streams::Stream;
+use hookonce_records::REDIS;
+use tokio::{sync::watch, time::sleep};
+use tracing::debug;
+
+use crate::delivery::deliver;
+use crate::pull::{Held, Puller};
+use crate::route::Route;
+
+/// A lane that holds this much pulls no more, however few messages that is.
+const MAX_BYTES: usize = 64 << 20;
+const PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+struct Load {
+    messages: usize,
+    bytes: usize,
+}
+
+pub struct Lane {
+    route: Arc<Route>,
+    puller: Puller,
+    load: watch::Sender<Load>,
+}
+
+impl Lane {
+    pub fn new(route: &Arc<Route>, stream: Stream) -> Self {
+        let puller = Puller::new(&route.streams, stream, &route.name);
+        Self { route: route.clone(), puller, load: watch::Sender::default() }
+    }
+
+    pub async fn run(mut self) {
+        let stop = self.route.shared.stop.clone();
+        stop.run_until_cancelled(self.feed()).await;
+        self.puller.close().await;
+    }
+
+    async fn feed(&mut self) -> Infallible {
+        loop {
+            self.route.shared.readiness.wait_for(REDIS).await;
+            let is_down = self.route.breaker().is_down();
+            let pulled = if is_down { self.probe().await } else { self.fill().await };
+            // Upkeep reports what is wrong with NATS, and makes a missing consumer again.
+            if let Err(error) = &pulled {
+                debug!(destination = %self.route.name, "pull failed: {error:#}");
+            }
+            if is_down || pulled.is_err() {
+                sleep(PAUSE).await;
+            }
+        }
+    }
+
+    async fn fill(&mut self) -> anyhow::Result<()> {
+        let Self { route, puller, load } = self;
+        let has_room = |load: &Load| load.messages < route.concurrency && load.bytes < MAX_BYTES;
+        let room = route.concurrency - load.subscribe().wait_for(has_room).await?.messages;
+        let take = |held: Held| {
+            let (share, delivery) =
+                (Share::new(load, held.size()), deliver(route.clone(), held, false));
+            route.shared.spawn(async move {
+                delivery.await;
+                drop(share);
+            });
+        };
+        puller.pull(room, true, take).await
+    }
+
+    /// Tries one event at a destination that is down. The lanes take turns, so that one event
+    /// which always fails cannot be every probe.
+    async fn probe(&mut self) -> anyhow::Result<()> {
+        let Self { route, puller, .. } = self;
+        let _turn = route.probe_turn.lock().await;
+        while route.breaker().is_resting(Instant::now()) {
+            sleep(PAUSE).await;
+        }
+        // Not every message leads to a try: some are finished, and some are not due.
+        while route.is_probe_due() {
+            let mut probe = None;
+            puller
+                .pull(1, false, |held| {
+                    probe = Some(route.shared.spawn(deliver(route.clone(), held, true)))
+                })
+                .await?;
+            let Some(probe) = probe else { break };
+            probe.await?;
+        }
+        Ok(())
+    }
+}
+
+/// One message's part of a lane's load.
+struct Share {
+    load: watch::Sender<Load>,
+    bytes: usize,
+}
+
+impl Share {
+    fn new(load: &watch::Sender<Load>, bytes: usize) -> Self {
+        load.send_modify(|load| {
+            *load = Load { messages: load.messages + 1, bytes: load.bytes + bytes }
+        });
+        Self { load: load.clone(), bytes }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.load.send_modify(|load| {
+            *load = Load { messages: load.messages - 1, bytes: load.bytes - self.bytes }
+        });
+    }
+}

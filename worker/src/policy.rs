@@ -1,0 +1,161 @@
+//! Turns how a try ended into the record's verdict. No I/O, no clock.
+
+use std::time::Duration;
+
+use hookonce_core::config::{OnUnknown, Retry};
+use hookonce_core::reason::Reason;
+use hookonce_records::Verdict;
+
+use crate::outcome::{Outcome, Report};
+
+/// One wrong header must not park an event for a year.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Copy)]
+pub struct Policy {
+    pub retry: Retry,
+    pub on_unknown: OnUnknown,
+    pub retention: Duration,
+}
+
+/// Where an event stood when this try began.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    /// This try's number.
+    pub attempt: u32,
+    pub earlier_failures: u32,
+    pub since_first_try: Duration,
+    pub dedup_window: Duration,
+    pub is_probe: bool,
+}
+
+impl Policy {
+    /// `jitter` is from 0 to 1.
+    pub fn verdict(&self, report: &Report, standing: Standing, jitter: f64) -> Verdict {
+        let error = report.summary.clone();
+        let refund = report.outcome == Outcome::Unreachable
+            || (report.outcome == Outcome::Unavailable && standing.is_probe);
+        let exhausted = match refund {
+            true => standing.since_first_try >= self.retention,
+            false => standing.attempt >= self.retry.attempts,
+        };
+        match report.outcome {
+            Outcome::Done => Verdict::Completed { keep: self.keep(standing.dedup_window) },
+            Outcome::Refused => Verdict::Dead { error, reason: Reason::Refused },
+            outcome if outcome.is_unknown() && self.on_unknown == OnUnknown::Hold => {
+                Verdict::Dead { error, reason: Reason::Unknown }
+            }
+            _ if exhausted => Verdict::Dead { error, reason: Reason::Exhausted },
+            _ => {
+                let asked = report.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
+                Verdict::Failed {
+                    error,
+                    refund,
+                    delay: self.backoff(standing.earlier_failures, jitter).max(asked),
+                }
+            }
+        }
+    }
+
+    /// How long later copies of a completed event are stopped.
+    pub fn keep(&self, dedup_window: Duration) -> Duration {
+        self.retention.max(dedup_window)
+    }
+
+    /// Doubles up to `max`, less up to a quarter so that events which failed together spread out.
+    fn backoff(&self, earlier_failures: u32, jitter: f64) -> Duration {
+        let doubled = self.retry.initial.saturating_mul(2u32.saturating_pow(earlier_failures));
+        doubled.min(*self.retry.max).mul_f64(1.0 - jitter / 4.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: Duration = Duration::from_hours(24);
+    const FIRST: Standing = Standing {
+        attempt: 1,
+        earlier_failures: 0,
+        since_first_try: Duration::ZERO,
+        dedup_window: DAY,
+        is_probe: false,
+    };
+    const LAST: Standing = Standing { attempt: 25, earlier_failures: 24, ..FIRST };
+
+    fn policy(on_unknown: OnUnknown) -> Policy {
+        Policy { retry: Retry::default(), on_unknown, retention: 7 * DAY }
+    }
+
+    fn decide(on_unknown: OnUnknown, outcome: Outcome, standing: Standing) -> &'static str {
+        match policy(on_unknown).verdict(&Report::new(outcome, ""), standing, 0.0) {
+            Verdict::Completed { .. } => "completed",
+            Verdict::Failed { refund: true, .. } => "refunded",
+            Verdict::Failed { .. } => "retried",
+            Verdict::Dead { reason, .. } => reason.as_str(),
+        }
+    }
+
+    #[test]
+    fn each_outcome_gets_its_verdict() {
+        use {OnUnknown::*, Outcome::*};
+        let probe = Standing { is_probe: true, ..LAST };
+        let stale = Standing { since_first_try: 7 * DAY, ..FIRST };
+        for (on_unknown, outcome, standing, verdict) in [
+            (Hold, Done, LAST, "completed"),
+            (Retry, Refused, FIRST, "refused"),
+            (Hold, Failed, FIRST, "retried"),
+            (Retry, Failed, stale, "retried"),
+            (Retry, Failed, LAST, "exhausted"),
+            (Retry, Unknown, FIRST, "retried"),
+            (Retry, BadGateway, probe, "exhausted"),
+            (Hold, Unknown, FIRST, "unknown"),
+            (Hold, BadGateway, LAST, "unknown"),
+            (Hold, Unreachable, LAST, "refunded"),
+            (Retry, Unreachable, stale, "exhausted"),
+            (Retry, Unavailable, LAST, "exhausted"),
+            (Retry, Unavailable, probe, "refunded"),
+        ] {
+            assert_eq!(
+                decide(on_unknown, outcome, standing),
+                verdict,
+                "{on_unknown:?} {outcome:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn backoff_doubles_up_to_the_maximum() {
+        let seconds =
+            |failures, jitter| policy(OnUnknown::Retry).backoff(failures, jitter).as_secs_f64();
+        assert_eq!(
+            [0, 1, 2, 12, 13, u32::MAX].map(|failures| seconds(failures, 0.0)),
+            [5., 10., 20., 20480., 21600., 21600.]
+        );
+        assert_eq!(seconds(2, 1.0), 15.);
+    }
+
+    #[test]
+    fn retry_after_lengthens_the_wait_up_to_a_day() {
+        for (asked, waited) in [(1, 5), (60, 60), (u64::MAX, 86_400)] {
+            let report = Report {
+                retry_after: Some(Duration::from_secs(asked)),
+                ..Report::new(Outcome::Unavailable, "")
+            };
+            let expected = Verdict::Failed {
+                error: String::new(),
+                delay: Duration::from_secs(waited),
+                refund: false,
+            };
+            assert_eq!(policy(OnUnknown::Retry).verdict(&report, FIRST, 0.0), expected);
+        }
+    }
+
+    #[test]
+    fn a_completed_record_outlasts_both_retention_and_the_providers_retries() {
+        assert_eq!(
+            [DAY, 31 * DAY].map(|window| policy(OnUnknown::Retry).keep(window)),
+            [7 * DAY, 31 * DAY]
+        );
+    }
+}

@@ -1,0 +1,229 @@
+//! An HTTP endpoint that gets the webhook as the provider sent it.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use hookonce_core::client::{Client, client, strip_hop_by_hop};
+use hookonce_core::config::{Config, Destination, Name, Pem, Secret};
+use hookonce_core::text::ascii;
+use hookonce_providers::{Provider, Signer};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Full};
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use tokio::time::{Instant, timeout_at};
+
+use crate::Event;
+use crate::outcome::{OUTPUT_LIMIT, Outcome, Report};
+
+/// The status has decided by then; the body is read only for the record and to reuse the connection.
+const BODY_WAIT: Duration = Duration::from_secs(1);
+const BODY_LIMIT: usize = 64 * 1024;
+
+pub struct Url {
+    client: Client<Full<Bytes>>,
+    /// Without user and password, which go in `headers`.
+    url: String,
+    headers: HeaderMap,
+    signing: Signing,
+    expected_type: Option<String>,
+}
+
+enum Signing {
+    StandardWebhooks(Signer),
+    /// The sources whose signatures go stale.
+    AsProvider(HashMap<Name, Provider>),
+}
+
+impl Url {
+    pub fn new(url: &Secret, destination: &Destination, config: &Config) -> anyhow::Result<Self> {
+        let (url, mut headers) = split_credentials(url.resolve("url")?.expose_secret().trim())
+            .context("write `url` like http://app:3000/hooks")?;
+        for (name, value) in &destination.headers {
+            let value = value.resolve(&format!("headers.{name}"))?;
+            headers.insert(
+                name.parse::<HeaderName>()
+                    .map_err(|_| anyhow!("headers: {name:?} cannot be a header's name"))?,
+                value
+                    .expose_secret()
+                    .parse()
+                    .map_err(|_| anyhow!("headers.{name} holds a control character; remove it"))?,
+            );
+        }
+        let signing = if destination.signing_secret.is_empty() {
+            let sources = destination.sources.iter().map(|name| (name, &config.sources[name]));
+            let stale = sources.filter(|(_, source)| source.provider.signs_afresh());
+            Signing::AsProvider(
+                stale
+                    .map(|(name, source)| Ok((name.clone(), source.open(name)?)))
+                    .collect::<anyhow::Result<_>>()?,
+            )
+        } else {
+            Signing::StandardWebhooks(Signer::new(&Secret::resolve_all(
+                &destination.signing_secret,
+                "signing_secret",
+            )?)?)
+        };
+        // Well inside the timeout, so that a host which never answers is known not to have run anything.
+        let connect_timeout = (*destination.timeout / 2).min(Duration::from_secs(10));
+        Ok(Self {
+            client: client(
+                connect_timeout,
+                Pem::certificates(destination.ca.as_ref(), "ca")?.as_deref(),
+            )?,
+            url,
+            headers,
+            signing,
+            expected_type: destination
+                .expect
+                .as_ref()
+                .map(|expect| media_type(&expect.content_type)),
+        })
+    }
+
+    pub async fn run(&self, event: &Event, deadline: Instant) -> Report {
+        let request = match self.request(event) {
+            Ok(request) => request,
+            Err(error) => {
+                return Report::new(
+                    Outcome::Refused,
+                    format!("cannot make a request of it: {error}"),
+                );
+            }
+        };
+        let mut response = match self.client.request(request).await {
+            Ok(response) => response,
+            Err(error) => {
+                let outcome =
+                    if error.is_connect() { Outcome::Unreachable } else { Outcome::Unknown };
+                let what =
+                    if error.is_connect() { "cannot connect" } else { "the connection broke" };
+                return Report::new(outcome, format!("{what}: {}", anyhow!(error).root_cause()));
+            }
+        };
+        let mut body = Vec::new();
+        let read = async {
+            while body.len() < BODY_LIMIT {
+                let Some(frame) = response.body_mut().frame().await else { return true };
+                let Ok(frame) = frame else { break };
+                body.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            }
+            false
+        };
+        let is_whole = timeout_at(deadline.min(Instant::now() + BODY_WAIT), read).await == Ok(true);
+        let status = response.status().as_u16().into();
+        self.judge(&response, is_whole && body.is_empty())
+            .with_answer(Some(status), &body[..body.len().min(OUTPUT_LIMIT)])
+    }
+
+    fn request(&self, event: &Event) -> Result<Request<Full<Bytes>>, http::Error> {
+        let (envelope, body) = (&event.message.envelope, event.message.body.clone());
+        let url = match event.query() {
+            Some(query) => {
+                format!("{}{}{query}", self.url, if self.url.contains('?') { '&' } else { '?' })
+            }
+            None => self.url.clone(),
+        };
+        let mut headers = envelope.headers();
+        strip_hop_by_hop(&mut headers);
+        let is_ours =
+            |name: &&HeaderName| *name == header::HOST || name.as_str().starts_with("hookonce-");
+        for name in headers.keys().filter(is_ours).cloned().collect::<Vec<_>>() {
+            headers.remove(name);
+        }
+        headers.extend(self.headers.clone());
+        match &self.signing {
+            Signing::StandardWebhooks(signer) => {
+                signer.sign(&mut headers, event.idempotency_key(), &body, Timestamp::now())
+            }
+            Signing::AsProvider(providers) => {
+                if let Some(provider) = providers.get(&envelope.source) {
+                    provider.sign_afresh(
+                        &mut headers,
+                        &url,
+                        &body,
+                        envelope.split,
+                        Timestamp::now(),
+                    );
+                }
+            }
+        }
+        headers.insert(header::CONTENT_LENGTH, body.len().into());
+        headers.insert("hookonce-event-id", event.id().try_into()?);
+        headers.insert("hookonce-source", event.source().try_into()?);
+        if let Some(event_type) = event.event_type() {
+            headers.insert("hookonce-event-type", (*ascii(event_type)).try_into()?);
+        }
+        headers.insert("hookonce-attempt", event.attempt().into());
+        headers.insert("hookonce-received-at", format!("{:.3}", envelope.received_at).try_into()?);
+        headers.insert("idempotency-key", event.idempotency_key().try_into()?);
+
+        let mut request = Request::post(url).body(Full::new(body))?;
+        *request.headers_mut() = headers;
+        Ok(request)
+    }
+
+    fn judge<B>(&self, response: &Response<B>, is_empty: bool) -> Report {
+        let text = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let status = response.status();
+        let outcome = match status.as_u16() {
+            200..=299 => Outcome::Done,
+            410 | 422 => Outcome::Refused,
+            429 | 503 => Outcome::Unavailable,
+            502 | 504 => Outcome::BadGateway,
+            _ => Outcome::Failed,
+        };
+        if let Some(expected) =
+            self.expected_type.as_ref().filter(|_| outcome == Outcome::Done && !is_empty)
+        {
+            let found = media_type(text(header::CONTENT_TYPE).unwrap_or("no content type"));
+            if found != *expected {
+                return Report::new(
+                    Outcome::Unavailable,
+                    format!("HTTP {status} with {found}, where {expected} is expected"),
+                );
+            }
+        }
+        let hint = if status.is_redirection() {
+            "; redirects are not followed, so set `url` to where it leads"
+        } else {
+            ""
+        };
+        Report {
+            retry_after: text(header::RETRY_AFTER).and_then(retry_after),
+            ..Report::new(outcome, format!("HTTP {status}{hint}"))
+        }
+    }
+}
+
+/// Moves `user:password@` from a URL to an `Authorization` header.
+fn split_credentials(url: &str) -> Option<(String, HeaderMap)> {
+    let uri: Uri = url.parse().ok()?;
+    let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme))?;
+    let authority = uri.authority()?.as_str();
+    let (credentials, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let mut headers = HeaderMap::new();
+    if !credentials.is_empty() {
+        let credentials: Vec<u8> = percent_encoding::percent_decode_str(credentials).collect();
+        let basic =
+            HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(credentials))).ok()?;
+        headers.insert(header::AUTHORIZATION, basic);
+    }
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Some((format!("{scheme}://{host}{}{query}", uri.path()), headers))
+}
+
+fn media_type(content_type: &str) -> String {
+    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// Seconds or an HTTP date.
+fn retry_after(value: &str) -> Option<Duration> {
+    let until_date =
+        || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
