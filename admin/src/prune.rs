@@ -1,0 +1,70 @@
+//! Deleting the consumers of destinations that the config no longer names.
+
+use async_nats::jetstream::consumer::{self, DeliverPolicy};
+use hookonce_core::streams::{Stream, first_unfinished};
+use hookonce_records::State;
+use serde::Serialize;
+
+use crate::Admin;
+
+#[derive(Debug, Serialize)]
+pub struct Orphan {
+    pub name: String,
+    /// Its unfinished events and dead letters. It is pruned only at 0.
+    pub owed: u64,
+    pub pruned: bool,
+}
+
+impl Admin {
+    /// Prunes each orphan that is owed nothing, or just the one named.
+    pub async fn prune(&self, only: Option<&str>) -> anyhow::Result<Vec<Orphan>> {
+        let mut orphans = Vec::new();
+        for (name, backlog) in self.streams.backlog().await?.destinations {
+            if self.config.destinations.contains_key(name.as_str())
+                || only.is_some_and(|only| only != name)
+            {
+                continue;
+            }
+            let mut owed = backlog.retrying + backlog.dead;
+            if let Some(consumer) = &backlog.events_consumer {
+                owed += self.count_owed(consumer).await?;
+            }
+            if owed == 0 {
+                for (stream, consumer) in [
+                    (Stream::Events, backlog.events_consumer),
+                    (Stream::Retries, backlog.retries_consumer),
+                ] {
+                    if consumer.is_some() {
+                        self.streams.handle(stream).await?.delete_consumer(&name).await?;
+                    }
+                }
+            }
+            orphans.push(Orphan { name, owed, pruned: owed == 0 });
+        }
+        Ok(orphans)
+    }
+
+    /// An orphan's queue goes on growing, but only with events that do not name it.
+    async fn count_owed(&self, consumer: &consumer::Info) -> anyhow::Result<u64> {
+        let from = DeliverPolicy::ByStartSequence { start_sequence: first_unfinished(consumer) };
+        let mut scan = self
+            .streams
+            .scan(Stream::Events, consumer.config.filter_subjects.clone(), from)
+            .await?;
+        let records = self.records(&consumer.name);
+        let mut owed = 0;
+        loop {
+            let page = scan.page().await?;
+            if page.is_empty() {
+                return Ok(owed);
+            }
+            for (_, message) in page {
+                let envelope = message?.envelope;
+                if envelope.destinations.iter().any(|name| **name == consumer.name) {
+                    let state = records.get(envelope.id).await?.map(|record| record.state);
+                    owed += u64::from(!matches!(state, Some(State::Completed | State::Discarded)));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `hookonce check`
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use hookonce_core::{config::Config, process::Flags, streams::Streams};
+use hookonce_records::Redis;
+use hookonce_worker::Worker;
+
+use crate::dev;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Check the config and its secrets, but not the servers
+    #[arg(long)]
+    offline: bool,
+}
+
+/// Warnings, or what is wrong.
+type Findings = anyhow::Result<Vec<String>>;
+
+impl Check {
+    pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
+        let config = dev::config(flags)?;
+        let mut passed = show("config", settings(&config));
+        if !self.offline {
+            passed &= show("NATS", nats(&config).await);
+            passed &= show("Redis", redis(&config).await);
+            println!(
+                "note     NATS does not tell clients when it syncs; see that its config has `sync_interval: always`"
+            );
+        }
+        ensure!(passed, "the check failed");
+        Ok(())
+    }
+}
+
+fn show(what: &str, findings: Findings) -> bool {
+    match &findings {
+        Ok(warnings) if warnings.is_empty() => println!("ok       {what}"),
+        Ok(warnings) => warnings.iter().for_each(|warning| println!("warning  {warning}")),
+        Err(error) => println!("failed   {what}: {error:#}"),
+    }
+    findings.is_ok()
+}
+
+fn settings(config: &Config) -> Findings {
+    let mut warnings = Vec::new();
+    for (name, source) in &config.sources {
+        source.open(name)?;
+        if !config.destinations.values().any(|destination| destination.sources.contains(name)) {
+            warnings.push(format!(
+                "no destination takes sources.{name}, so its events are only stored"
+            ));
+        }
+    }
+    Worker::new().check(config)?;
+    for (name, destination) in &config.destinations {
+        if *destination.timeout > config.drain() {
+            warnings.push(format!("worker.drain is below destinations.{name}.timeout, so a deploy can cut a handler off; raise it"));
+        }
+    }
+    Ok(warnings)
+}
+
+async fn nats(config: &Config) -> Findings {
+    let streams = Streams::connect(config).await?;
+    streams
+        .jetstream()
+        .query_account()
+        .await
+        .context("JetStream does not answer; turn it on in the NATS config")?;
+    let limit = streams.largest_body();
+    let lowered = config.sources.iter().filter(|(_, source)| source.max_body() > limit);
+    Ok(lowered
+        .map(|(name, source)| {
+            let (wanted, limit) = (ByteSize(source.max_body()), ByteSize(limit));
+            format!("sources.{name} allows {wanted} but NATS only {limit}; set `max_payload: 31MB` in the NATS config")
+        })
+        .collect())
+}
+
+async fn redis(config: &Config) -> Findings {
+    Ok(Redis::new(&config.redis)?.warnings().await?.into_iter().map(String::from).collect())
+}

@@ -1,0 +1,100 @@
+//! `hookonce dev`: the whole pipeline on one machine, on real servers.
+
+mod folder;
+mod server;
+
+use anyhow::Context;
+use hookonce_core::config::{Config, Destination, Target};
+use hookonce_core::process::{Flags, stop_signal};
+use hookonce_core::text::printable;
+use hookonce_worker::{Event, Worker};
+use tracing::info;
+
+use self::folder::{Folder, Ports};
+use self::server::Server;
+use crate::send::reachable;
+
+/// The config for any other command. While `hookonce dev` runs from it, it names that one's servers.
+pub fn config(flags: &Flags) -> anyhow::Result<Config> {
+    let Some(ports) = Folder::beside(flags).running() else { return flags.load_config() };
+    eprintln!("Using the servers of `hookonce dev`.");
+    Ok(ports.apply(config_or_demo(flags)?))
+}
+
+pub fn config_or_demo(flags: &Flags) -> anyhow::Result<Config> {
+    if is_demo(flags) {
+        Config::with_environment(include_str!("demo.toml"))
+    } else {
+        flags.load_config()
+    }
+}
+
+fn is_demo(flags: &Flags) -> bool {
+    flags.config.is_none() && !flags.config_path().exists()
+}
+
+pub async fn run(flags: &Flags) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let folder = Folder::beside(flags);
+    let ports = Ports::choose()?;
+    let config = ports.apply(config_or_demo(flags)?);
+    let _running = folder.claim(ports)?;
+    let mut nats = Server::nats(folder.path(), ports.nats).await?;
+    let mut redis = Server::redis(folder.path(), ports.redis).await?;
+
+    let worker = if is_demo(flags) { Worker::new().handler("demo", demo) } else { Worker::new() };
+    let pipeline = async {
+        tokio::try_join!(nats.listening(), redis.listening())?;
+        greet(flags, &config, ports, &folder);
+        tokio::select! {
+            served = async { tokio::try_join!(hookonce_ingest::serve(&config, stop.clone()), worker.serve(&config, stop.clone())) } => served.map(drop),
+            died = nats.died() => Err(died),
+            died = redis.died() => Err(died),
+        }
+    };
+    let ran = pipeline.await;
+    let stopped = tokio::try_join!(nats.stop(), redis.stop()).context("cannot stop the servers");
+    ran.and(stopped.map(drop))
+}
+
+async fn demo(event: Event) -> Result<(), hookonce_worker::Error> {
+    info!("the business logic runs for {}", printable(event.event_type().unwrap_or("an event")));
+    Ok(())
+}
+
+fn greet(flags: &Flags, config: &Config, ports: Ports, folder: &Folder) {
+    if is_demo(flags) {
+        println!("No hookonce.toml here, so this is the demo. `hookonce init` writes one.");
+    }
+    println!(
+        "\n  NATS   {}\n  Redis  {}\n  Data   {}\n",
+        ports.nats_url(),
+        ports.redis_url(),
+        folder.path().display()
+    );
+    for (name, source) in &config.sources {
+        println!("  POST http://{}{}", reachable(config.ingest.listen), source.path(name));
+    }
+    if let Some(source) = config.sources.keys().next() {
+        let program = std::env::args().next().unwrap_or_default();
+        let flag = flags
+            .config
+            .as_ref()
+            .map(|path| format!(" --config {}", path.display()))
+            .unwrap_or_default();
+        println!(
+            "\nIn another terminal, from this folder:\n\n  {program} send {source} --times 5{flag}"
+        );
+    }
+    let is_handler =
+        |destination: &Destination| matches!(destination.target(), Ok(Target::Handler(_)));
+    if !is_demo(flags) && config.destinations.values().any(is_handler) {
+        println!("\nStart the worker that has your Rust handlers with:\n");
+        println!(
+            "  export HOOKONCE__NATS__URL={} HOOKONCE__REDIS__URL={}",
+            ports.nats_url(),
+            ports.redis_url()
+        );
+    }
+    println!("\nCtrl-C stops everything.\n");
+}

@@ -1,1 +1,0 @@
-//! Self-hosted webhook gateway that never loses an event and runs each once.
