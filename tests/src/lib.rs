@@ -1,1 +1,24 @@
-//! End-to-end tests on real servers.
+//! Real servers and real hookonce processes on loopback, for the end-to-end tests and the fault runs.
+#![allow(clippy::unwrap_used, reason = "a broken fixture should fail its test on the spot")]
+
+mod certificates;
+mod http;
+mod link;
+mod pipeline;
+mod port;
+mod process;
+mod servers;
+mod sink;
+mod wait;
+
+pub use certificates::Certificates;
+pub use link::Link;
+pub use pipeline::{Pipeline, Service, event_id};
+pub use port::free_port;
+pub use process::{Process, binary, search_path};
+pub use rustix::process::Signal;
+pub use servers::{Nats, Postgres, Redis};
+pub use sink::{Call, Gate, Sink};
+pub use wait::{until, until_some};
+
+pub use self::http::{Answer, get, post, send};

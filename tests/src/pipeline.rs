@@ -1,0 +1,239 @@
+//! A config with servers of its own, on which a test starts hookonce's processes.
+
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+
+use hookonce_core::config::Config;
+use hookonce_core::id::EventId;
+use hookonce_core::streams::{Message, Stream, Streams};
+use hookonce_providers::Key;
+use hookonce_records::{Record, Records, State};
+use tempfile::TempDir;
+
+use crate::{Answer, Nats, Process, Redis, Sink, binary, free_port, get, post, until, until_some};
+
+/// Added to every config: unsigned JSON events with an `id` and a `type`.
+const TEST_SOURCE: &str = r#"
+[sources.test]
+provider = "none"
+id = "body:/id"
+type = "body:/type"
+"#;
+
+/// The id that ingest gives an event of the `test` source.
+pub fn event_id(id: &str) -> EventId {
+    EventId::new("test", &Key::Id(id.into()))
+}
+
+pub struct Pipeline {
+    pub nats: Nats,
+    pub redis: Redis,
+    pub sink: Sink,
+    /// Holds `hookonce.toml`, and is every process's working folder.
+    pub folder: TempDir,
+}
+
+/// An ingest, worker or other process with an HTTP port.
+pub struct Service {
+    process: Process,
+    pub url: String,
+    pub monitor: String,
+}
+
+impl Pipeline {
+    /// In `config`, `{sink}` stands for the sink's URL. The lease is a second unless it says otherwise.
+    pub async fn new(config: &str) -> Self {
+        let (nats, redis) = tokio::join!(Nats::start(), Redis::start());
+        Self::on(nats, redis, config).await
+    }
+
+    pub async fn on(nats: Nats, redis: Redis, config: &str) -> Self {
+        let pipeline =
+            Self { nats, redis, sink: Sink::start().await, folder: TempDir::new().unwrap() };
+        pipeline.configure(config);
+        pipeline
+    }
+
+    /// One destination, `app`, from `test` to the sink. `more` goes on in its table.
+    pub async fn to_sink(more: &str) -> Self {
+        Self::new(&format!("[destinations.app]\nsources = [\"test\"]\nurl = \"{{sink}}\"\n{more}"))
+            .await
+    }
+
+    /// For the processes started from now on.
+    pub fn configure(&self, config: &str) {
+        let worker = if config.contains("[worker]") { "" } else { "[worker]\nlease = \"1s\"" };
+        let config = config.replace("{sink}", &self.sink.url());
+        std::fs::write(self.path("hookonce.toml"), format!("{config}\n{TEST_SOURCE}\n{worker}"))
+            .unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A file in the folder, or nothing.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Starts one of the workspace's binaries on this config. `variables` win over the usual ones.
+    pub fn spawn(&self, name: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Service {
+        let [listen, monitor] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+        let process = Process::start(binary(name), |command| {
+            command.args(arguments).current_dir(&self.folder);
+            command
+                .env("HOOKONCE__NATS__URL", self.nats.url())
+                .env("HOOKONCE__REDIS__URL", self.redis.url());
+            command
+                .env("HOOKONCE__INGEST__LISTEN", &listen)
+                .env("HOOKONCE__ADMIN__LISTEN", &listen);
+            command
+                .env("HOOKONCE__INGEST__MONITOR", &monitor)
+                .env("HOOKONCE__WORKER__MONITOR", &monitor);
+            command.envs(variables.iter().copied())
+        });
+        Service { process, url: format!("http://{listen}"), monitor: format!("http://{monitor}") }
+    }
+
+    pub async fn ingest(&self) -> Service {
+        self.spawn("hookonce-ingest", &[], &[]).ready().await
+    }
+
+    pub async fn worker(&self) -> Service {
+        self.worker_with(&[]).await
+    }
+
+    pub async fn worker_with(&self, variables: &[(&str, &str)]) -> Service {
+        self.spawn("hookonce-worker", &[], variables).ready().await
+    }
+
+    /// An ingest and a worker.
+    pub async fn start(&self) -> (Service, Service) {
+        tokio::join!(self.ingest(), self.worker())
+    }
+
+    /// Runs `hookonce`. Gives whether it succeeded, and all that it printed.
+    pub async fn cli(&self, arguments: &[&str]) -> (bool, String) {
+        self.spawn("hookonce", arguments, &[]).finish().await
+    }
+
+    pub async fn streams(&self) -> Streams {
+        Streams::connect(&Config::parse(&format!("nats.url = {:?}", self.nats.url())).unwrap())
+            .await
+            .unwrap()
+    }
+
+    pub fn records(&self, destination: &str) -> Records {
+        Records::new(&self.redis.client(), "hookonce", destination)
+    }
+
+    /// Waits until an event of the `test` source has a record in this state.
+    pub async fn reaches(&self, destination: &str, id: &str, state: State) -> Record {
+        let records = self.records(destination);
+        let look =
+            async || records.get(event_id(id)).await.ok()?.filter(|record| record.state == state);
+        until_some(&format!("{id} is {state:?} at {destination}"), look).await
+    }
+
+    /// Waits until no destination has anything queued or retrying. After that, nothing more can run.
+    pub async fn drained(&self) {
+        let streams = self.streams().await;
+        until("nothing is owed", async || {
+            streams.backlog().await.is_ok_and(|backlog| {
+                backlog.destinations.values().all(|owed| owed.queued + owed.retrying == 0)
+            })
+        })
+        .await;
+    }
+
+    /// Waits until a destination has this many events queued, retrying and dead.
+    pub async fn owes(&self, destination: &str, counts: [u64; 3]) {
+        let streams = self.streams().await;
+        until(&format!("{destination} has {counts:?} queued, retrying and dead"), async || {
+            let Ok(backlog) = streams.backlog().await else { return false };
+            backlog
+                .destinations
+                .get(destination)
+                .is_some_and(|owed| [owed.queued, owed.retrying, owed.dead] == counts)
+        })
+        .await;
+    }
+
+    /// All that a stream holds.
+    pub async fn stored(&self, stream: Stream) -> Vec<Message> {
+        let stream = self.streams().await.get(stream).await.unwrap();
+        let state = &stream.cached_info().state;
+        let mut messages = Vec::new();
+        for sequence in state.first_sequence.max(1)..=state.last_sequence {
+            if let Ok(stored) = stream.get_raw_message(sequence).await {
+                messages.push(Message::read(Some(&stored.headers), stored.payload).unwrap());
+            }
+        }
+        messages
+    }
+
+    /// Shrinks JetStream's duplicate window from two minutes to its least, so that later copies are stored.
+    pub async fn shrink_duplicate_window(&self) {
+        let streams = self.streams().await;
+        let mut config = streams.get(Stream::Events).await.unwrap().cached_info().config.clone();
+        config.duplicate_window = std::time::Duration::from_millis(100);
+        streams.jetstream().update_stream(config).await.unwrap();
+    }
+}
+
+impl Service {
+    pub async fn is_ready(&self) -> bool {
+        get(&format!("{}/readyz", self.monitor)).await.is_ok_and(|answer| answer.status == 200)
+    }
+
+    pub async fn ready(self) -> Self {
+        until("the process is ready", async || self.is_ready().await).await;
+        self
+    }
+
+    pub async fn finish(self) -> (bool, String) {
+        self.process.finish().await
+    }
+
+    /// The sum of the samples whose line begins with `series`.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let metrics = get(&format!("{}/metrics", self.monitor)).await.unwrap().text();
+        metrics
+            .lines()
+            .filter(|line| line.starts_with(series))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    /// Posts a body to the `test` source.
+    pub async fn offer(&self, body: impl Into<bytes::Bytes>) -> Answer {
+        post(&format!("{}/webhooks/test", self.url), &[], body).await
+    }
+
+    /// Posts the event with this id to the `test` source, and gives whether it was a duplicate.
+    pub async fn post(&self, id: &str) -> bool {
+        let answer = self.offer(format!(r#"{{"id":"{id}"}}"#)).await;
+        assert_eq!(answer.status, 200, "{answer:?}");
+        answer.json()["duplicate"] == true
+    }
+
+    /// Posts the event until it is stored anew. See [`Pipeline::shrink_duplicate_window`].
+    pub async fn post_again(&self, id: &str) {
+        until("JetStream forgets the event", async || !self.post(id).await).await;
+    }
+}
+
+impl Deref for Service {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Service {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}

@@ -1,0 +1,9 @@
+//! The promise, end to end: real processes on real servers.
+#![allow(clippy::unwrap_used, reason = "a test's helpers should fail it on the spot")]
+
+mod cli;
+mod command;
+mod ingest;
+mod once;
+mod retries;
+mod url;
