@@ -32,3 +32,11 @@ pub(crate) fn set(headers: &mut HeaderMap, name: impl IntoHeaderName, value: imp
     let value = HeaderValue::try_from(value.to_string());
     headers.insert(name, value.unwrap_or(HeaderValue::from_static("")));
 }
+
+/// What follows `scheme` in the `Authorization` header.
+pub(crate) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, credentials) = text(headers, "authorization").ok()?.split_once(' ')?;
+    given
+        .eq_ignore_ascii_case(scheme)
+        .then(|| credentials.trim_start())
+}

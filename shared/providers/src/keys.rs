@@ -13,6 +13,7 @@ use crate::{Settings, SettingsError};
 pub(crate) type Message<'a> = [&'a [u8]];
 
 /// Never empty.
+#[derive(Clone)]
 pub(crate) struct Keys(Vec<hmac::Key>);
 
 impl Keys {
@@ -40,13 +41,18 @@ impl Keys {
         (!keys.is_empty()).then_some(Self(keys))
     }
 
-    /// Whether any key made any of the signatures. Compares in constant time.
+    /// Whether any key made any of the signatures.
     pub fn verify(&self, message: &Message<'_>, signatures: &[Vec<u8>]) -> bool {
-        self.sign_with_each(message).any(|tag| {
-            signatures
-                .iter()
-                .any(|given| verify_slices_are_equal(tag.as_ref(), given).is_ok())
-        })
+        self.0.iter().any(|key| made_any(key, message, signatures))
+    }
+
+    /// The key that made one of the signatures.
+    pub fn signer(&self, message: &Message<'_>, signatures: &[Vec<u8>]) -> Option<Self> {
+        let key = self
+            .0
+            .iter()
+            .find(|key| made_any(key, message, signatures))?;
+        Some(Self(vec![key.clone()]))
     }
 
     /// Signs with the first key, for headers that hold one signature.
@@ -57,6 +63,13 @@ impl Keys {
     pub fn sign_with_each(&self, message: &Message<'_>) -> impl Iterator<Item = Tag> {
         self.0.iter().map(|key| sign(key, message))
     }
+}
+
+fn made_any(key: &hmac::Key, message: &Message<'_>, signatures: &[Vec<u8>]) -> bool {
+    let tag = sign(key, message);
+    signatures
+        .iter()
+        .any(|given| verify_slices_are_equal(tag.as_ref(), given).is_ok())
 }
 
 fn sign(key: &hmac::Key, message: &Message<'_>) -> Tag {

@@ -4,6 +4,7 @@
 //! clock, so every verdict is a function of the request and the time passed in.
 
 mod batch;
+mod certificate;
 mod form;
 mod header;
 mod identity;
@@ -14,6 +15,7 @@ mod payload;
 mod preset;
 mod presets;
 mod provider;
+mod public_url;
 mod rejection;
 mod reply;
 mod sample;
@@ -22,9 +24,11 @@ mod selector;
 mod settings;
 mod signature;
 mod signer;
+mod tokens;
 mod tolerance;
 mod webhook;
 
+pub use certificate::Certificate;
 pub use identity::{Identity, Key};
 pub use preset::{Preset, UnknownPreset};
 pub use presets::hmac::HmacSettings;

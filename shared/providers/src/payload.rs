@@ -75,7 +75,7 @@ impl Payload {
         } else {
             &self.bytes
         };
-        json::scalar(json::find(json, path)?).map(String::into_bytes)
+        json::text(json, path).map(String::into_bytes)
     }
 
     pub fn text(&self, path: &[&str]) -> Option<String> {

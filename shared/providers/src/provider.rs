@@ -3,7 +3,7 @@
 use std::fmt;
 
 use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, Uri};
 use jiff::Timestamp;
 
 use crate::batch::Batch;
@@ -13,8 +13,8 @@ use crate::payload::Payload;
 use crate::scheme::{Delivery, Scheme};
 use crate::selector::Fields;
 use crate::{
-    Preset, Received, Rejection, Request, Sample, SampleError, Settings, SettingsError, Verified,
-    Webhook,
+    Certificate, Preset, Received, Rejection, Request, Sample, SampleError, Settings,
+    SettingsError, Verified, Webhook,
 };
 
 /// A preset with one source's settings.
@@ -48,18 +48,40 @@ impl Provider {
         self.preset
     }
 
+    /// The certificate that the caller must download for [`Self::receive_with`], if any. The URL is
+    /// known to be the provider's own.
+    pub fn certificate_url(&self, request: &Request) -> Result<Option<Uri>, Rejection> {
+        if request.method == Method::POST {
+            self.scheme.certificate_url(request)
+        } else {
+            Ok(None)
+        }
+    }
+
     pub fn receive(&self, request: &Request, now: Timestamp) -> Result<Received, Rejection> {
+        self.receive_with(request, None, now)
+    }
+
+    pub fn receive_with(
+        &self,
+        request: &Request,
+        downloaded: Option<&Certificate>,
+        now: Timestamp,
+    ) -> Result<Received, Rejection> {
         if let Some(reply) = self.scheme.unsigned_handshake(request)? {
             return Ok(Received::Handshake(reply));
         }
         if request.method != Method::POST {
             return Err(Rejection::Method);
         }
-        self.scheme.verify(request, now)?;
+        match downloaded {
+            Some(certificate) => self.scheme.verify_with(request, certificate, now)?,
+            None => self.scheme.verify(request, now)?,
+        }
 
         // Only now, so that a stranger cannot make us inflate anything.
         let payload = Payload::decode(request, self.max_body)?;
-        if let Some(reply) = self.scheme.signed_handshake(&payload) {
+        if let Some(reply) = self.scheme.signed_handshake(request, &payload) {
             return Ok(Received::Handshake(reply));
         }
         let events = self.events(request, &payload)?;

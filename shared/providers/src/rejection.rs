@@ -19,8 +19,8 @@ pub enum Rejection {
     },
     #[error("the signature does not match; check {0}")]
     Mismatch(&'static str),
-    #[error("the credentials match no configured `secret`")]
-    Credentials,
+    #[error("the credentials do not match; check `{0}`")]
+    Credentials(&'static str),
     #[error(
         "the signature is right, but its timestamp is {} s {} and `tolerance` is {tolerance} s; \
          this is a replay, or this machine's clock is off",
@@ -49,7 +49,7 @@ impl Rejection {
             Self::Missing(_)
             | Self::Malformed { .. }
             | Self::Mismatch(_)
-            | Self::Credentials
+            | Self::Credentials(_)
             | Self::Stale { .. }
             | Self::CertificateUrl
             | Self::Certificate(_) => StatusCode::UNAUTHORIZED,
@@ -67,7 +67,7 @@ impl Rejection {
             Self::Missing(_) => "missing_signature",
             Self::Malformed { .. } => "malformed_signature",
             Self::Mismatch(_) => "bad_signature",
-            Self::Credentials => "bad_credentials",
+            Self::Credentials(_) => "bad_credentials",
             Self::Stale { .. } => "stale_timestamp",
             Self::CertificateUrl | Self::Certificate(_) => "bad_certificate",
             Self::CertificateUnavailable => "certificate_unavailable",
@@ -78,6 +78,9 @@ impl Rejection {
 
     pub(crate) const WRONG_SECRET: Self =
         Self::Mismatch("`secret`, and that no proxy alters the body");
+
+    pub(crate) const WRONG_PUBLIC_KEY: Self =
+        Self::Mismatch("`public_key`, and that no proxy alters the body");
 
     pub(crate) fn malformed_header(name: &str, expected: &'static str) -> Self {
         Self::Malformed {

@@ -25,9 +25,9 @@ pub struct Sample<'a> {
 pub enum SampleError {
     #[error("only the provider has the private key to sign with; send a test from its dashboard")]
     NoSharedSecret,
-    #[error("the id or type cannot go in a header; leave out control characters")]
+    #[error("the id, type or token cannot go in a header; leave out control characters")]
     NotAHeaderValue,
-    #[error("this provider signs inside the body, which must be {0}")]
+    #[error("to be signed as this provider signs, the body must be {0}")]
     BodyShape(&'static str),
 }
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 
 use crate::batch::Batch;
 use crate::payload::Payload;
-use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError};
+use crate::{Certificate, Rejection, Reply, Request, SampleError, Settings, SettingsError};
 
 pub(crate) const MIB: u64 = 1 << 20;
 
@@ -80,8 +80,22 @@ pub(crate) trait Scheme: Send + Sync {
 
     fn verify(&self, request: &Request, now: Timestamp) -> Result<(), Rejection>;
 
+    /// Where to download the certificate for `verify_with`.
+    fn certificate_url(&self, _request: &Request) -> Result<Option<Uri>, Rejection> {
+        Ok(None)
+    }
+
+    fn verify_with(
+        &self,
+        request: &Request,
+        _downloaded: &Certificate,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        self.verify(request, now)
+    }
+
     /// Answers a test of the endpoint that has passed `verify`.
-    fn signed_handshake(&self, _payload: &Payload) -> Option<Reply> {
+    fn signed_handshake(&self, _request: &Request, _payload: &Payload) -> Option<Reply> {
         None
     }
 
@@ -99,8 +113,10 @@ pub(crate) trait Scheme: Send + Sync {
         None
     }
 
-    /// Signs as the provider would.
-    fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError>;
+    /// Signs as the provider would, which takes a shared secret.
+    fn sign(&self, _request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
+        Err(SampleError::NoSharedSecret)
+    }
 
     /// Replaces signatures that the destination could no longer verify.
     fn sign_afresh(&self, _delivery: Delivery<'_>, _now: Timestamp) {}

@@ -35,6 +35,16 @@ impl Tolerance {
         self.check(signed.parse().ok(), now)
     }
 
+    pub fn check_milliseconds(self, signed: &str, now: Timestamp) -> Result<(), Rejection> {
+        self.check(
+            signed
+                .parse()
+                .ok()
+                .map(|milliseconds: i64| milliseconds / 1000),
+            now,
+        )
+    }
+
     pub fn check(self, signed_second: Option<i64>, now: Timestamp) -> Result<(), Rejection> {
         let Some(tolerance) = self.0.map(|window| window.as_secs()) else {
             return Ok(());

@@ -1,9 +1,11 @@
 //! Reading JSON without building it: values stay slices of the body, so numbers keep their text.
 
 mod array;
+mod object;
 mod pointer;
 
 pub(crate) use array::elements;
+pub(crate) use object::Object;
 pub(crate) use pointer::find;
 
 /// A string's content or a number's text.
@@ -15,6 +17,11 @@ pub(crate) fn scalar(value: &str) -> Option<String> {
         b'-' | b'0'..=b'9' => Some(value.to_owned()),
         _ => None,
     }
+}
+
+/// The string or number at `path`.
+pub(crate) fn text(json: &[u8], path: &[impl AsRef<str>]) -> Option<String> {
+    scalar(find(json, path)?)
 }
 
 pub(crate) fn quote(text: &str) -> String {

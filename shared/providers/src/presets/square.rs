@@ -1,0 +1,53 @@
+use jiff::Timestamp;
+
+use crate::keys::{Encoding, Keys};
+use crate::public_url::PublicUrl;
+use crate::scheme::{Built, Scheme, Spec, days};
+use crate::signature::SignatureHeader;
+use crate::{Rejection, Request, SampleError, Settings};
+
+pub(super) const SPEC: Spec = Spec {
+    secret: Some("the subscription's signature key"),
+    headers: &["x-square-*", "square-*"],
+    id: &[&["body:/event_id"]],
+    event_type: &["body:/type"],
+    dedup_window: days(4),
+    sample_type: "payment.updated",
+    sample_body: r#"{"event_id":"$id","type":"$type","data":{"type":"payment","id":"pay_$id"}}"#,
+    ..Spec::new("square", build)
+};
+
+static SIGNATURE: SignatureHeader =
+    SignatureHeader::new("x-square-hmacsha256-signature", "", Encoding::Base64);
+
+/// Not signed afresh: Square's SDK is given the registered URL, so the original still verifies.
+struct Square {
+    keys: Keys,
+    url: PublicUrl,
+}
+
+fn build(settings: &mut Settings) -> Built {
+    Ok(Box::new(Square {
+        keys: Keys::take(settings)?,
+        url: PublicUrl::take(settings)?,
+    }))
+}
+
+impl Scheme for Square {
+    fn verify(&self, request: &Request, _now: Timestamp) -> Result<(), Rejection> {
+        let signature = SIGNATURE.read(&request.headers)?;
+        let url = self.url.of(request);
+        let genuine = self
+            .keys
+            .verify(&[url.as_bytes(), &request.body], &[signature]);
+        genuine.then_some(()).ok_or(PublicUrl::MISMATCH)
+    }
+
+    fn sign(&self, request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
+        let signature = self
+            .keys
+            .sign(&[self.url.of(request).as_bytes(), &request.body]);
+        SIGNATURE.write(&mut request.headers, signature);
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Twilio signs the URL followed by a form's sorted fields; or, for JSON, a URL that holds its hash.
+
+use std::collections::BTreeSet;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::hmac::{HMAC_SHA1_FOR_LEGACY_USE_ONLY, HMAC_SHA256};
+use http::{HeaderMap, Uri};
+use jiff::Timestamp;
+
+use crate::keys::{Encoding, Keys};
+use crate::payload::Payload;
+use crate::public_url::PublicUrl;
+use crate::scheme::{Built, Delivery, Scheme, Spec};
+use crate::signature::SignatureHeader;
+use crate::{Rejection, Reply, Request, SampleError, Settings, form, header, sample};
+
+pub(super) const SPEC: Spec = Spec {
+    secret: Some("the account's auth token"),
+    headers: &["x-twilio-*", "i-twilio-*"],
+    // One message gets a callback for each of its statuses.
+    id: &[
+        &["body:/MessageSid", "body:/MessageStatus"],
+        &["body:/MessageSid", "body:/SmsStatus"],
+        &["header:i-twilio-idempotency-token"],
+    ],
+    event_type: &["body:/MessageStatus", "body:/SmsStatus", "body:/CallStatus"],
+    signs_afresh: true,
+    sample_type: "delivered",
+    sample_body: "MessageSid=$id&MessageStatus=$type&AccountSid=ACsample&To=%2B15555550100",
+    ..Spec::new("twilio", build)
+};
+
+static SIGNATURE: SignatureHeader =
+    SignatureHeader::new("x-twilio-signature", "", Encoding::Base64);
+const BODY_HASH: &str = "bodySHA256";
+/// Fields are sorted before the sender is known, so their number is bounded.
+const MAX_FIELDS: usize = 2_000;
+
+struct Twilio {
+    sha1: Keys,
+    sha256: Keys,
+    url: PublicUrl,
+}
+
+fn build(settings: &mut Settings) -> Built {
+    let secrets = settings.take_secrets()?;
+    Ok(Box::new(Twilio {
+        sha1: Keys::from_text(HMAC_SHA1_FOR_LEGACY_USE_ONLY, &secrets),
+        sha256: Keys::from_text(HMAC_SHA256, &secrets),
+        url: PublicUrl::take(settings)?,
+    }))
+}
+
+impl Twilio {
+    fn keys(&self, headers: &HeaderMap) -> &Keys {
+        let settings = header::text(headers, "x-twilio-webhooks-signature-settings");
+        match header::values(settings.unwrap_or_default(), ',', "algorithm").next() {
+            Some("HMAC_SHA256") => &self.sha256,
+            _ => &self.sha1,
+        }
+    }
+
+    fn write(&self, headers: &mut HeaderMap, url: &str, body: &[u8]) -> Result<(), Rejection> {
+        let signature = self
+            .keys(headers)
+            .sign(&[url.as_bytes(), &after_url(url, body)?]);
+        SIGNATURE.write(headers, signature);
+        Ok(())
+    }
+}
+
+fn body_hash(body: &[u8]) -> String {
+    Encoding::Hex.encode(digest(&SHA256, body))
+}
+
+/// What is signed after the URL.
+fn after_url(url: &str, body: &[u8]) -> Result<Vec<u8>, Rejection> {
+    let (_, query) = url.split_once('?').unwrap_or_default();
+    if let Some(hash) = form::get(query.as_bytes(), BODY_HASH) {
+        let intact = hash.eq_ignore_ascii_case(body_hash(body).as_bytes());
+        return intact
+            .then(Vec::new)
+            .ok_or(Rejection::Mismatch("that no proxy alters the body"));
+    }
+    if form::fields(body).nth(MAX_FIELDS).is_some() {
+        let (what, expected) = ("the body".to_owned(), "a form of at most 2,000 fields");
+        return Err(Rejection::Malformed { what, expected });
+    }
+    let fields: BTreeSet<_> = form::fields(body)
+        .map(|(name, value)| (form::decode(name), form::decode(value)))
+        .collect();
+    Ok(fields
+        .iter()
+        .flat_map(|(name, value)| [&**name, &**value])
+        .collect::<Vec<_>>()
+        .concat())
+}
+
+/// The same URL with its port dropped, or with the default one added: Twilio signs either.
+fn other_spelling(url: &str) -> Option<String> {
+    let origin: Uri = url.split('?').next()?.parse().ok()?;
+    let authority = origin.authority()?.as_str();
+    let other = match (origin.port(), origin.scheme_str()) {
+        (Some(_), _) => authority.rsplit_once(':')?.0.to_owned(),
+        (None, Some("https")) => format!("{authority}:443"),
+        (None, _) => format!("{authority}:80"),
+    };
+    Some(url.replacen(&format!("//{authority}"), &format!("//{other}"), 1))
+}
+
+impl Scheme for Twilio {
+    fn verify(&self, request: &Request, _now: Timestamp) -> Result<(), Rejection> {
+        let signatures = [SIGNATURE.read(&request.headers)?];
+        let url = self.url.of(request);
+        let fields = after_url(&url, &request.body)?;
+        let keys = self.keys(&request.headers);
+        let signed = |url: &str| keys.verify(&[url.as_bytes(), &fields], &signatures);
+        let genuine = signed(&url) || other_spelling(&url).is_some_and(|url| signed(&url));
+        genuine.then_some(()).ok_or(PublicUrl::MISMATCH)
+    }
+
+    /// Empty TwiML. To a message or a call, JSON is Twilio's error 12300.
+    fn reply(&self, _payload: &Payload) -> Option<Reply> {
+        Some(Reply::ok("text/xml", "<Response/>"))
+    }
+
+    fn sign(&self, request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
+        if !form::is_form(&request.body) {
+            let hash = body_hash(&request.body);
+            sample::add_parameter(request, BODY_HASH, &hash);
+        }
+        let url = self.url.of(request);
+        self.write(&mut request.headers, &url, &request.body)
+            .map_err(|_| SampleError::BodyShape("JSON, or a form of at most 2,000 fields"))
+    }
+
+    fn sign_afresh(&self, delivery: Delivery<'_>, _now: Timestamp) {
+        // Fails only for a body that ingest would have refused; its header is then left as it is.
+        let _ = self.write(delivery.headers, delivery.url, delivery.body);
+    }
+}

@@ -1,0 +1,37 @@
+//! The URL that a provider signs. Behind a proxy, the request cannot tell us what that was.
+
+use http::Uri;
+
+use crate::{Rejection, Request, Settings, SettingsError};
+
+/// Kept as it was written, less its query and fragment: providers sign the spelling.
+pub(crate) struct PublicUrl(String);
+
+impl PublicUrl {
+    pub const MISMATCH: Rejection = Rejection::Mismatch(
+        "`secret`, and that `public_url` is exactly the URL registered with the provider",
+    );
+
+    pub fn take(settings: &mut Settings) -> Result<Self, SettingsError> {
+        let value = "this source's URL as registered with the provider, which signs it";
+        let mut url = (settings.public_url.take())
+            .ok_or_else(|| SettingsError::required("public_url", value))?;
+        url.truncate(url.find(['?', '#']).unwrap_or(url.len()));
+        if !url
+            .parse()
+            .is_ok_and(|url: Uri| matches!(url.scheme_str(), Some("http" | "https")))
+        {
+            let problem =
+                "must be a whole URL, such as \"https://hooks.example.com/webhooks/shop\"";
+            return Err(SettingsError::new("public_url", problem));
+        }
+        Ok(Self(url))
+    }
+
+    pub fn of(&self, request: &Request) -> String {
+        match &request.query {
+            Some(query) => format!("{}?{query}", self.0),
+            None => self.0.clone(),
+        }
+    }
+}
