@@ -21,9 +21,7 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub fn new(max_body: u64, headers: &[(HeaderName, HeaderValue)], query: Option<&str>) -> Self {
-        let headers = headers
-            .iter()
-            .map(|(name, value)| name.as_str().len() + value.len());
+        let headers = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         Self {
             items: Vec::new(),
             overhead: headers.sum::<usize>() + query.map_or(0, str::len),
@@ -46,9 +44,7 @@ impl Batch {
 
     /// Splits a body that is a plain array.
     pub fn push_elements(&mut self, payload: &Payload) -> Result<(), Rejection> {
-        elements(payload.bytes())?
-            .iter()
-            .try_for_each(|item| self.push(format!("[{item}]")))
+        elements(payload.bytes())?.iter().try_for_each(|item| self.push(format!("[{item}]")))
     }
 
     pub fn into_items(self) -> Vec<Payload> {

@@ -22,9 +22,7 @@ pub struct Certificate {
 impl Certificate {
     /// Reads the first certificate in `pem`, which must have an RSA key.
     pub fn from_pem(pem: &[u8]) -> Option<Self> {
-        let (_, rest) = str::from_utf8(pem)
-            .ok()?
-            .split_once("-----BEGIN CERTIFICATE-----")?;
+        let (_, rest) = str::from_utf8(pem).ok()?.split_once("-----BEGIN CERTIFICATE-----")?;
         let (base64, _) = rest.split_once("-----END CERTIFICATE-----")?;
         let der = Encoding::Base64.decode(&base64.split_whitespace().collect::<String>())?;
         let certificate = x509_cert::Certificate::from_der(&der).ok()?.tbs_certificate;
@@ -49,13 +47,9 @@ impl Certificate {
     pub(crate) fn key(&self, now: Timestamp) -> Result<&ParsedPublicKey, Rejection> {
         let now = u64::try_from(now.as_second()).unwrap_or(0);
         if now < self.not_before {
-            Err(Rejection::Certificate(
-                "is not valid yet; check this machine's clock",
-            ))
+            Err(Rejection::Certificate("is not valid yet; check this machine's clock"))
         } else if now > self.not_after {
-            Err(Rejection::Certificate(
-                "has expired; if `certificate` is set, renew or remove it",
-            ))
+            Err(Rejection::Certificate("has expired; if `certificate` is set, renew or remove it"))
         } else {
             Ok(&self.key)
         }

@@ -6,22 +6,19 @@ use percent_encoding::percent_decode;
 
 /// Each field's name and value, still encoded.
 pub(crate) fn fields(form: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    form.split(|&byte| byte == b'&')
-        .filter(|field| !field.is_empty())
-        .map(|field| match field.iter().position(|&byte| byte == b'=') {
+    form.split(|&byte| byte == b'&').filter(|field| !field.is_empty()).map(|field| {
+        match field.iter().position(|&byte| byte == b'=') {
             Some(at) => (&field[..at], &field[at + 1..]),
             None => (field, &[][..]),
-        })
+        }
+    })
 }
 
 pub(crate) fn decode(encoded: &[u8]) -> Cow<'_, [u8]> {
     if !encoded.contains(&b'+') {
         return percent_decode(encoded).into();
     }
-    let spaced: Vec<u8> = encoded
-        .iter()
-        .map(|&b| if b == b'+' { b' ' } else { b })
-        .collect();
+    let spaced: Vec<u8> = encoded.iter().map(|&b| if b == b'+' { b' ' } else { b }).collect();
     percent_decode(&spaced).collect()
 }
 
@@ -31,9 +28,8 @@ pub(crate) fn encode(text: &str) -> String {
 
 /// A field's value. A repeated field is a list, and gives all of its values, joined by commas.
 pub(crate) fn get(form: &[u8], name: &str) -> Option<Vec<u8>> {
-    let mut values = fields(form)
-        .filter(|(field, _)| decode(field) == name.as_bytes())
-        .map(|(_, v)| decode(v));
+    let mut values =
+        fields(form).filter(|(field, _)| decode(field) == name.as_bytes()).map(|(_, v)| decode(v));
     let mut joined = values.next()?.into_owned();
     for value in values {
         joined.push(b',');

@@ -42,12 +42,7 @@ impl<'de> Deserialize<'de> for Identity {
                 let Selectors(selectors) = Selectors::parse(texts).map_err(|error| {
                     de::Error::custom(format!("{error}, or else \"hash\" or \"none\" alone"))
                 })?;
-                Rule::FirstOf(
-                    selectors
-                        .into_iter()
-                        .map(|selector| vec![selector])
-                        .collect(),
-                )
+                Rule::FirstOf(selectors.into_iter().map(|selector| vec![selector]).collect())
             }
         }))
     }
@@ -103,21 +98,14 @@ impl Identifier {
     }
 
     pub fn headers(&self) -> impl Iterator<Item = &HeaderName> {
-        self.ids()
-            .iter()
-            .flatten()
-            .chain(self.types())
-            .filter_map(|selector| match selector {
-                Selector::Header(name) => Some(name),
-                _ => None,
-            })
+        self.ids().iter().flatten().chain(self.types()).filter_map(|selector| match selector {
+            Selector::Header(name) => Some(name),
+            _ => None,
+        })
     }
 
     pub fn identify(&self, fields: &Fields<'_>, scheme: &dyn Scheme) -> (Key, Option<String>) {
-        let event_type = self
-            .event_type
-            .iter()
-            .find_map(|selector| selector.read(fields));
+        let event_type = self.event_type.iter().find_map(|selector| selector.read(fields));
         let key = self.key(fields, scheme, event_type.as_deref().unwrap_or_default());
         let event_type = event_type.map(|bytes| {
             let text = String::from_utf8_lossy(&bytes);
@@ -130,10 +118,7 @@ impl Identifier {
         let Rule::FirstOf(ids) = &self.rule else {
             return Key::AlwaysNew;
         };
-        let computed = self
-            .uses_preset_id
-            .then(|| scheme.computed_id(fields.payload))
-            .flatten();
+        let computed = self.uses_preset_id.then(|| scheme.computed_id(fields.payload)).flatten();
         let selected = || {
             let read = |parts: &Vec<Selector>| parts.iter().map(|part| part.read(fields)).collect();
             ids.iter().find_map(read).map(join)
@@ -145,10 +130,7 @@ impl Identifier {
             Some(Err(id)) => hash(&[b"id", id.as_bytes()]),
             None if body.is_empty() => Key::AlwaysNew,
             None => {
-                let query = fields
-                    .query
-                    .filter(|_| self.hashes_query)
-                    .unwrap_or_default();
+                let query = fields.query.filter(|_| self.hashes_query).unwrap_or_default();
                 hash(&[b"content", event_type, body, query.as_bytes()])
             }
         }
@@ -156,9 +138,7 @@ impl Identifier {
 }
 
 fn built_in(selectors: &[&str]) -> Vec<Selector> {
-    Selectors::parse(selectors)
-        .expect("every preset's selectors are tested")
-        .0
+    Selectors::parse(selectors).expect("every preset's selectors are tested").0
 }
 
 /// Joins the parts of an id with `:`, escaped so that no two lists give the same text.

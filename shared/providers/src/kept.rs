@@ -35,12 +35,8 @@ impl Kept {
         named: impl Iterator<Item = HeaderName>,
         forward: &[String],
     ) -> Result<Self, SettingsError> {
-        let mut allowed: Vec<_> = ALWAYS
-            .iter()
-            .chain(spec.headers)
-            .copied()
-            .map(WildMatch::new)
-            .collect();
+        let mut allowed: Vec<_> =
+            ALWAYS.iter().chain(spec.headers).copied().map(WildMatch::new).collect();
         allowed.extend(named.map(|name| WildMatch::new(name.as_str())));
         for glob in forward {
             // `*` is legal in a header name, so a glob parses as one.
@@ -51,17 +47,8 @@ impl Kept {
             })?;
             allowed.push(WildMatch::new(glob.as_str()));
         }
-        let denied = NEVER
-            .iter()
-            .chain(spec.secret_headers)
-            .copied()
-            .map(WildMatch::new)
-            .collect();
-        Ok(Self {
-            allowed,
-            denied,
-            secret_parameter: spec.secret_parameter,
-        })
+        let denied = NEVER.iter().chain(spec.secret_headers).copied().map(WildMatch::new).collect();
+        Ok(Self { allowed, denied, secret_parameter: spec.secret_parameter })
     }
 
     pub fn headers(&self, headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {

@@ -48,10 +48,7 @@ impl Keys {
 
     /// The key that made one of the signatures.
     pub fn signer(&self, message: &Message<'_>, signatures: &[Vec<u8>]) -> Option<Self> {
-        let key = self
-            .0
-            .iter()
-            .find(|key| made_any(key, message, signatures))?;
+        let key = self.0.iter().find(|key| made_any(key, message, signatures))?;
         Some(Self(vec![key.clone()]))
     }
 
@@ -67,9 +64,7 @@ impl Keys {
 
 fn made_any(key: &hmac::Key, message: &Message<'_>, signatures: &[Vec<u8>]) -> bool {
     let tag = sign(key, message);
-    signatures
-        .iter()
-        .any(|given| verify_slices_are_equal(tag.as_ref(), given).is_ok())
+    signatures.iter().any(|given| verify_slices_are_equal(tag.as_ref(), given).is_ok())
 }
 
 fn sign(key: &hmac::Key, message: &Message<'_>) -> Tag {

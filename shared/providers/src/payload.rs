@@ -21,16 +21,8 @@ pub(crate) struct Payload {
 
 impl Payload {
     pub fn new(bytes: Bytes) -> Self {
-        let bytes = if bytes.starts_with(BOM) {
-            bytes.slice(BOM.len()..)
-        } else {
-            bytes
-        };
-        Self {
-            is_form: form::is_form(bytes.trim_ascii_end()),
-            bytes,
-            wrapped: OnceCell::new(),
-        }
+        let bytes = if bytes.starts_with(BOM) { bytes.slice(BOM.len()..) } else { bytes };
+        Self { is_form: form::is_form(bytes.trim_ascii_end()), bytes, wrapped: OnceCell::new() }
     }
 
     pub fn decode(request: &Request, limit: u64) -> Result<Self, Rejection> {
@@ -69,9 +61,7 @@ impl Payload {
             {
                 return Some(value);
             }
-            self.wrapped
-                .get_or_init(|| form::get(form, "payload"))
-                .as_deref()?
+            self.wrapped.get_or_init(|| form::get(form, "payload")).as_deref()?
         } else {
             &self.bytes
         };

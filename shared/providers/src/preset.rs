@@ -50,10 +50,7 @@ impl Preset {
 }
 
 fn names() -> String {
-    Preset::all()
-        .map(Preset::name)
-        .collect::<Vec<_>>()
-        .join(", ")
+    Preset::all().map(Preset::name).collect::<Vec<_>>().join(", ")
 }
 
 impl FromStr for Preset {

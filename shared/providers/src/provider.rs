@@ -35,13 +35,7 @@ impl Provider {
         let identifier = Identifier::new(spec, settings.id, settings.event_type)?;
         let named = identifier.headers().cloned().chain(signature_header);
         let kept = Kept::new(spec, named, &settings.forward_headers)?;
-        Ok(Self {
-            preset: settings.preset,
-            scheme,
-            identifier,
-            kept,
-            max_body: settings.max_body,
-        })
+        Ok(Self { preset: settings.preset, scheme, identifier, kept, max_body: settings.max_body })
     }
 
     pub fn preset(&self) -> Preset {
@@ -51,11 +45,7 @@ impl Provider {
     /// The certificate that the caller must download for [`Self::receive_with`], if any. The URL is
     /// known to be the provider's own.
     pub fn certificate_url(&self, request: &Request) -> Result<Option<Uri>, Rejection> {
-        if request.method == Method::POST {
-            self.scheme.certificate_url(request)
-        } else {
-            Ok(None)
-        }
+        if request.method == Method::POST { self.scheme.certificate_url(request) } else { Ok(None) }
     }
 
     pub fn receive(&self, request: &Request, now: Timestamp) -> Result<Received, Rejection> {
@@ -85,10 +75,7 @@ impl Provider {
             return Ok(Received::Handshake(reply));
         }
         let events = self.events(request, &payload)?;
-        Ok(Received::Events {
-            events,
-            reply: self.scheme.reply(&payload),
-        })
+        Ok(Received::Events { events, reply: self.scheme.reply(&payload) })
     }
 
     fn events(&self, request: &Request, payload: &Payload) -> Result<Vec<Verified>, Rejection> {
@@ -105,33 +92,13 @@ impl Provider {
 
         // A batch of one is delivered as it came, but identified as an item: a retry may regroup it.
         let event = |payload: &Payload| {
-            let fields = Fields {
-                headers: &request.headers,
-                query: query.as_deref(),
-                payload,
-            };
+            let fields = Fields { headers: &request.headers, query: query.as_deref(), payload };
             let (key, event_type) = self.identifier.identify(&fields, &*self.scheme);
-            let body = if split {
-                payload.bytes()
-            } else {
-                &request.body
-            }
-            .clone();
+            let body = if split { payload.bytes() } else { &request.body }.clone();
             let (headers, query) = (headers.clone(), query.clone());
-            Verified(Webhook {
-                key,
-                event_type,
-                headers,
-                query,
-                body,
-                split,
-            })
+            Verified(Webhook { key, event_type, headers, query, body, split })
         };
-        Ok(if items.is_empty() {
-            vec![event(payload)]
-        } else {
-            items.iter().map(event).collect()
-        })
+        Ok(if items.is_empty() { vec![event(payload)] } else { items.iter().map(event).collect() })
     }
 
     /// Replaces the provider's signature headers where time, the new URL or a split has broken
@@ -144,15 +111,7 @@ impl Provider {
         split: bool,
         now: Timestamp,
     ) {
-        self.scheme.sign_afresh(
-            Delivery {
-                headers,
-                url,
-                body,
-                split,
-            },
-            now,
-        );
+        self.scheme.sign_afresh(Delivery { headers, url, body, split }, now);
     }
 
     /// A correctly signed request, as this provider would send it.
@@ -165,8 +124,6 @@ impl Provider {
 
 impl fmt::Debug for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Provider")
-            .field("preset", &self.preset)
-            .finish_non_exhaustive()
+        f.debug_struct("Provider").field("preset", &self.preset).finish_non_exhaustive()
     }
 }

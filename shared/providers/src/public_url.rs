@@ -17,10 +17,7 @@ impl PublicUrl {
         let mut url = (settings.public_url.take())
             .ok_or_else(|| SettingsError::required("public_url", value))?;
         url.truncate(url.find(['?', '#']).unwrap_or(url.len()));
-        if !url
-            .parse()
-            .is_ok_and(|url: Uri| matches!(url.scheme_str(), Some("http" | "https")))
-        {
+        if !url.parse().is_ok_and(|url: Uri| matches!(url.scheme_str(), Some("http" | "https"))) {
             let problem =
                 "must be a whole URL, such as \"https://hooks.example.com/webhooks/shop\"";
             return Err(SettingsError::new("public_url", problem));

@@ -13,10 +13,7 @@ pub enum Rejection {
     )]
     Missing(String),
     #[error("{what} is not {expected}; check that `provider` names the sender")]
-    Malformed {
-        what: String,
-        expected: &'static str,
-    },
+    Malformed { what: String, expected: &'static str },
     #[error("the signature does not match; check {0}")]
     Mismatch(&'static str),
     #[error("the credentials do not match; check `{0}`")]
@@ -83,9 +80,6 @@ impl Rejection {
         Self::Mismatch("`public_key`, and that no proxy alters the body");
 
     pub(crate) fn malformed_header(name: &str, expected: &'static str) -> Self {
-        Self::Malformed {
-            what: format!("the header {name}"),
-            expected,
-        }
+        Self::Malformed { what: format!("the header {name}"), expected }
     }
 }

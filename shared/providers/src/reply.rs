@@ -13,19 +13,11 @@ pub struct Reply {
 
 impl Reply {
     pub(crate) fn empty(status: StatusCode) -> Self {
-        Self {
-            status,
-            headers: HeaderMap::new(),
-            body: Bytes::new(),
-        }
+        Self { status, headers: HeaderMap::new(), body: Bytes::new() }
     }
 
     pub(crate) fn ok(content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        Self {
-            body: body.into(),
-            ..Self::empty(StatusCode::OK)
-        }
-        .with(CONTENT_TYPE, content_type)
+        Self { body: body.into(), ..Self::empty(StatusCode::OK) }.with(CONTENT_TYPE, content_type)
     }
 
     pub(crate) fn json(body: &serde_json::Value) -> Self {

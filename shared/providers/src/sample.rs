@@ -40,31 +40,16 @@ impl Sample<'_> {
     ) -> Result<Request, SampleError> {
         let event_type = self.event_type.unwrap_or(spec.sample_type);
         let made_up = self.body.is_none();
-        let body = self
-            .body
-            .unwrap_or_else(|| fill(spec.sample_body, self.id, event_type).into());
+        let body = self.body.unwrap_or_else(|| fill(spec.sample_body, self.id, event_type).into());
 
         let mut headers = HeaderMap::new();
         let is_form = Payload::new(body.clone()).is_form();
-        let kind = if is_form {
-            "application/x-www-form-urlencoded"
-        } else {
-            "application/json"
-        };
+        let kind = if is_form { "application/x-www-form-urlencoded" } else { "application/json" };
         header::set(&mut headers, CONTENT_TYPE, kind);
         header::set(&mut headers, USER_AGENT, "hookonce-sample");
-        let mut request = Request {
-            method: Method::POST,
-            headers,
-            query: None,
-            body,
-        };
+        let mut request = Request { method: Method::POST, headers, query: None, body };
 
-        let simple_ids = identifier
-            .ids()
-            .iter()
-            .filter(|parts| parts.len() == 1)
-            .flatten();
+        let simple_ids = identifier.ids().iter().filter(|parts| parts.len() == 1).flatten();
         place(&mut request, simple_ids, self.id, made_up)?;
         place(&mut request, identifier.types().iter(), event_type, made_up)?;
         // Standard Webhooks signs this header, even where the source's `id` reads something else.
@@ -83,9 +68,7 @@ fn fill(template: &str, id: &str, event_type: &str) -> String {
         }
         false => form::encode(text),
     };
-    let pieces = template
-        .split("$id")
-        .map(|piece| piece.replace("$type", &escape(event_type)));
+    let pieces = template.split("$id").map(|piece| piece.replace("$type", &escape(event_type)));
     pieces.collect::<Vec<_>>().join(&escape(id))
 }
 
@@ -98,20 +81,14 @@ fn place<'a>(
 ) -> Result<(), SampleError> {
     let payload = Payload::new(request.body.clone());
     let query = request.query.as_deref();
-    let fields = Fields {
-        headers: &request.headers,
-        query,
-        payload: &payload,
-    };
-    if selectors
-        .clone()
-        .any(|selector| selector.read(&fields).is_some())
-    {
+    let fields = Fields { headers: &request.headers, query, payload: &payload };
+    if selectors.clone().any(|selector| selector.read(&fields).is_some()) {
         return Ok(());
     }
     match selectors.find(|selector| may_edit_body || !matches!(selector, Selector::Body(_))) {
         Some(Selector::Header(name)) => {
-            let value = HeaderValue::try_from(value).map_err(|_| SampleError::NotAHeaderValue)?;
+            let value = HeaderValue::from_bytes(value.as_bytes())
+                .map_err(|_| SampleError::NotAHeaderValue)?;
             request.headers.insert(name, value);
         }
         Some(Selector::Query(name)) => add_parameter(request, name, value),
@@ -137,10 +114,7 @@ fn insert(json: &mut Value, path: &[String], value: &str) {
         return *json = value.into();
     };
     let child = match json {
-        Value::Array(items) => token
-            .parse()
-            .ok()
-            .and_then(|index: usize| items.get_mut(index)),
+        Value::Array(items) => token.parse().ok().and_then(|index: usize| items.get_mut(index)),
         Value::Object(_) | Value::Null => Some(&mut json[token]),
         _ => None,
     };

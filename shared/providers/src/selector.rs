@@ -63,11 +63,7 @@ pub struct Selectors(pub(crate) Vec<Selector>);
 
 impl Selectors {
     pub(crate) fn parse(texts: &[impl AsRef<str>]) -> Result<Self, String> {
-        texts
-            .iter()
-            .map(|text| text.as_ref().parse())
-            .collect::<Result<_, _>>()
-            .map(Self)
+        texts.iter().map(|text| text.as_ref().parse()).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -92,10 +88,6 @@ impl<'de> Visitor<'de> for OneOrMore {
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<String>, A::Error> {
         let texts = Vec::deserialize(de::value::SeqAccessDeserializer::new(list))?;
-        if texts.is_empty() {
-            Err(de::Error::invalid_length(0, &self))
-        } else {
-            Ok(texts)
-        }
+        if texts.is_empty() { Err(de::Error::invalid_length(0, &self)) } else { Ok(texts) }
     }
 }

@@ -34,10 +34,7 @@ pub struct SettingsError {
 
 impl SettingsError {
     pub(crate) fn new(key: &'static str, problem: impl Into<String>) -> Self {
-        Self {
-            key,
-            problem: problem.into(),
-        }
+        Self { key, problem: problem.into() }
     }
 
     pub(crate) fn required(key: &'static str, value: &str) -> Self {
@@ -70,11 +67,7 @@ impl Settings {
             let value = self.preset.spec().secret.unwrap_or("the shared secret");
             return Err(SettingsError::required("secret", value));
         }
-        if self
-            .secrets
-            .iter()
-            .any(|secret| secret.expose_secret().is_empty())
-        {
+        if self.secrets.iter().any(|secret| secret.expose_secret().is_empty()) {
             return Err(SettingsError::new(
                 "secret",
                 "is empty, which anyone could sign with; check the variable or file that it names",
@@ -99,10 +92,7 @@ impl Settings {
             None => Ok(()),
             Some((key, _)) => Err(SettingsError::new(
                 key,
-                format!(
-                    "has no effect with provider = \"{}\"; remove it",
-                    self.preset
-                ),
+                format!("has no effect with provider = \"{}\"; remove it", self.preset),
             )),
         }
     }

@@ -16,16 +16,10 @@ pub(crate) struct Names {
     pub signature: &'static str,
 }
 
-pub(crate) const STANDARD: Names = Names {
-    id: "webhook-id",
-    timestamp: "webhook-timestamp",
-    signature: "webhook-signature",
-};
-pub(crate) const SVIX: Names = Names {
-    id: "svix-id",
-    timestamp: "svix-timestamp",
-    signature: "svix-signature",
-};
+pub(crate) const STANDARD: Names =
+    Names { id: "webhook-id", timestamp: "webhook-timestamp", signature: "webhook-signature" };
+pub(crate) const SVIX: Names =
+    Names { id: "svix-id", timestamp: "svix-timestamp", signature: "svix-signature" };
 
 pub struct Signer {
     pub(crate) keys: Keys,

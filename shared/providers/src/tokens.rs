@@ -22,7 +22,7 @@ impl Tokens {
     /// A header that presents the first token.
     pub fn present(&self, write: impl Fn(&str) -> String) -> Result<HeaderValue, SampleError> {
         let token = self.0.first().ok_or(SampleError::NoSharedSecret)?;
-        let mut value = HeaderValue::try_from(write(token.expose_secret()))
+        let mut value = HeaderValue::from_bytes(write(token.expose_secret()).as_bytes())
             .map_err(|_| SampleError::NotAHeaderValue)?;
         value.set_sensitive(true);
         Ok(value)

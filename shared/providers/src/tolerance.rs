@@ -36,13 +36,7 @@ impl Tolerance {
     }
 
     pub fn check_milliseconds(self, signed: &str, now: Timestamp) -> Result<(), Rejection> {
-        self.check(
-            signed
-                .parse()
-                .ok()
-                .map(|milliseconds: i64| milliseconds / 1000),
-            now,
-        )
+        self.check(signed.parse().ok().map(|milliseconds: i64| milliseconds / 1000), now)
     }
 
     pub fn check(self, signed_second: Option<i64>, now: Timestamp) -> Result<(), Rejection> {

@@ -20,10 +20,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        self.0
-            .iter()
-            .find(|(name, _)| name == key)
-            .map(|(_, value)| *value)
+        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| *value)
     }
 
     pub fn remove(&mut self, key: &str) {
@@ -41,11 +38,8 @@ impl<'a> Object<'a> {
     pub fn with(&self, key: &str, value: &str) -> String {
         let mut copy: Object<'_> = self.clone();
         copy.set(key, value);
-        let members: Vec<_> = copy
-            .0
-            .iter()
-            .map(|(name, value)| format!("{}:{value}", quote(name)))
-            .collect();
+        let members: Vec<_> =
+            copy.0.iter().map(|(name, value)| format!("{}:{value}", quote(name))).collect();
         format!("{{{}}}", members.join(","))
     }
 

@@ -9,11 +9,7 @@ pub(crate) fn find<'a>(json: &'a [u8], path: &[impl AsRef<str>]) -> Option<&'a s
     let mut found = None;
     let mut reader = serde_json::Deserializer::from_slice(json);
     // The parser reports stopping early as an error, so only `found` tells the outcome.
-    let _ = Seek {
-        path,
-        found: &mut found,
-    }
-    .deserialize(&mut reader);
+    let _ = Seek { path, found: &mut found }.deserialize(&mut reader);
     found
 }
 
@@ -24,10 +20,7 @@ struct Seek<'s, 'de, T> {
 
 impl<T> Seek<'_, '_, T> {
     fn descend(self) -> Self {
-        Self {
-            path: &self.path[1..],
-            ..self
-        }
+        Self { path: &self.path[1..], ..self }
     }
 }
 

@@ -37,9 +37,7 @@ struct Adyen(Keys);
 fn build(settings: &mut Settings) -> Built {
     let keys = Keys::decode(&settings.take_secrets()?, |key| Encoding::Hex.decode(key));
     let problem = "must be the webhook's HMAC key as Adyen shows it, in hex";
-    Ok(Box::new(Adyen(
-        keys.ok_or_else(|| SettingsError::new("secret", problem))?,
-    )))
+    Ok(Box::new(Adyen(keys.ok_or_else(|| SettingsError::new("secret", problem))?)))
 }
 
 // Derived structs refuse a repeated key. Otherwise a replay could add a second `amount`, and a
@@ -80,18 +78,11 @@ struct Amount<'a> {
 fn items(body: &[u8]) -> Result<Vec<&str>, Rejection> {
     let notification: Notification<'_> = serde_json::from_slice(body).map_err(|_| malformed())?;
     let items = batch::elements(notification.items.get().as_bytes())?;
-    if items.is_empty() {
-        Err(malformed())
-    } else {
-        Ok(items)
-    }
+    if items.is_empty() { Err(malformed()) } else { Ok(items) }
 }
 
 fn malformed() -> Rejection {
-    Rejection::Malformed {
-        what: "the body".to_owned(),
-        expected: SHAPE,
-    }
+    Rejection::Malformed { what: "the body".to_owned(), expected: SHAPE }
 }
 
 fn signed_text(item: &str) -> Option<String> {
@@ -121,10 +112,7 @@ impl Adyen {
         let item = Object::parse(wrapper.get("NotificationRequestItem")?.as_bytes())?;
         let data = Object::parse(item.get("additionalData").unwrap_or("{}").as_bytes())?;
         let data = data.with("hmacSignature", &json::quote(&signature));
-        Some(wrapper.with(
-            "NotificationRequestItem",
-            &item.with("additionalData", &data),
-        ))
+        Some(wrapper.with("NotificationRequestItem", &item.with("additionalData", &data)))
     }
 }
 
@@ -154,10 +142,7 @@ impl Scheme for Adyen {
 
     fn sign(&self, request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
         let signed = || {
-            let items = items(&request.body)
-                .ok()?
-                .into_iter()
-                .map(|item| self.signed_item(item));
+            let items = items(&request.body).ok()?.into_iter().map(|item| self.signed_item(item));
             let items = items.collect::<Option<Vec<_>>>()?.join(",");
             Some(Object::parse(&request.body)?.with("notificationItems", &format!("[{items}]")))
         };

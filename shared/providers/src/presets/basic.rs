@@ -21,14 +21,8 @@ struct Basic(Tokens);
 
 fn build(settings: &mut Settings) -> Built {
     let secrets = settings.take_secrets()?;
-    if !secrets
-        .iter()
-        .all(|secret| secret.expose_secret().contains(':'))
-    {
-        return Err(SettingsError::new(
-            "secret",
-            "must be written \"user:password\"",
-        ));
+    if !secrets.iter().all(|secret| secret.expose_secret().contains(':')) {
+        return Err(SettingsError::new("secret", "must be written \"user:password\""));
     }
     Ok(Box::new(Basic(Tokens(secrets))))
 }
@@ -39,16 +33,11 @@ impl Scheme for Basic {
         let given = header::credentials(&request.headers, "Basic")
             .and_then(|encoded| Encoding::Base64.decode(encoded))
             .ok_or_else(|| Rejection::malformed_header("authorization", "Basic credentials"))?;
-        self.0
-            .contains(&given)
-            .then_some(())
-            .ok_or(Rejection::Credentials("secret"))
+        self.0.contains(&given).then_some(()).ok_or(Rejection::Credentials("secret"))
     }
 
     fn sign(&self, request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
-        let value = self
-            .0
-            .present(|pair| format!("Basic {}", Encoding::Base64.encode(pair)))?;
+        let value = self.0.present(|pair| format!("Basic {}", Encoding::Base64.encode(pair)))?;
         request.headers.insert(AUTHORIZATION, value);
         Ok(())
     }

@@ -16,8 +16,5 @@ pub(super) const SPEC: Spec = Spec {
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-hub-signature-256", "sha256=", Encoding::Hex);
-    Ok(Box::new(BodySignature {
-        header,
-        keys: Keys::take(settings)?,
-    }))
+    Ok(Box::new(BodySignature { header, keys: Keys::take(settings)? }))
 }

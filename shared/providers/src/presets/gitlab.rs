@@ -44,10 +44,7 @@ fn build(settings: &mut Settings) -> Built {
             tolerance: Tolerance::take(settings, Tolerance::FIVE_MINUTES)?,
         })
     };
-    Ok(Box::new(GitLab {
-        signed,
-        tokens: Tokens(plain),
-    }))
+    Ok(Box::new(GitLab { signed, tokens: Tokens(plain) }))
 }
 
 impl Scheme for GitLab {
@@ -60,19 +57,14 @@ impl Scheme for GitLab {
             return signed.verify(request, now);
         }
         let given = header::bytes(&request.headers, TOKEN)?;
-        self.tokens
-            .contains(given)
-            .then_some(())
-            .ok_or(Rejection::Credentials("secret"))
+        self.tokens.contains(given).then_some(()).ok_or(Rejection::Credentials("secret"))
     }
 
     fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError> {
         if let Some(signed) = &self.signed {
             return signed.sign(request, now);
         }
-        request
-            .headers
-            .insert(TOKEN, self.tokens.present(str::to_owned)?);
+        request.headers.insert(TOKEN, self.tokens.present(str::to_owned)?);
         Ok(())
     }
 

@@ -9,10 +9,8 @@ use crate::scheme::{Built, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Settings, SettingsError};
 
-pub(super) const SPEC: Spec = Spec {
-    secret: Some("the key that the sender signs with"),
-    ..Spec::new("hmac", build)
-};
+pub(super) const SPEC: Spec =
+    Spec { secret: Some("the key that the sender signs with"), ..Spec::new("hmac", build) };
 
 /// The `hmac` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -45,26 +43,19 @@ impl HmacSettings {
 
 fn header_name<'de, D: Deserializer<'de>>(value: D) -> Result<HeaderName, D::Error> {
     let name = String::deserialize(value)?;
-    name.parse()
-        .map_err(|_| de::Error::custom(format!("{name:?} is not a header name")))
+    name.parse().map_err(|_| de::Error::custom(format!("{name:?} is not a header name")))
 }
 
 fn build(settings: &mut Settings) -> Built {
     let example = r#"the sender's scheme, such as { header = "X-Signature", prefix = "sha256=" }"#;
-    let hmac = settings
-        .hmac
-        .take()
-        .ok_or_else(|| SettingsError::required("hmac", example))?;
+    let hmac = settings.hmac.take().ok_or_else(|| SettingsError::required("hmac", example))?;
     let algorithm = match hmac.algorithm {
         Algorithm::Sha1 => HMAC_SHA1_FOR_LEGACY_USE_ONLY,
         Algorithm::Sha256 => HMAC_SHA256,
         Algorithm::Sha512 => HMAC_SHA512,
     };
     let keys = Keys::from_text(algorithm, &settings.take_secrets()?);
-    let header = SignatureHeader {
-        name: hmac.header,
-        prefix: hmac.prefix.into(),
-        encoding: hmac.encoding,
-    };
+    let header =
+        SignatureHeader { name: hmac.header, prefix: hmac.prefix.into(), encoding: hmac.encoding };
     Ok(Box::new(BodySignature { header, keys }))
 }

@@ -72,9 +72,7 @@ impl HubSpot {
     fn write(&self, headers: &mut HeaderMap, url: &str, body: &[u8], now: Timestamp) {
         let timestamp = now.as_millisecond().to_string();
         let url = as_signed(url);
-        let signature = self
-            .keys
-            .sign(&[b"POST", url.as_bytes(), body, timestamp.as_bytes()]);
+        let signature = self.keys.sign(&[b"POST", url.as_bytes(), body, timestamp.as_bytes()]);
         SIGNATURE.write(headers, signature);
         header::set(headers, TIMESTAMP, timestamp);
     }
@@ -87,15 +85,8 @@ impl HubSpot {
             _ => return,
         };
         let secret = self.first_secret.expose_secret().as_bytes();
-        let hash = digest(
-            &SHA256,
-            &[secret, target.as_bytes(), delivery.body].concat(),
-        );
-        header::set(
-            delivery.headers,
-            "x-hubspot-signature",
-            Encoding::Hex.encode(hash),
-        );
+        let hash = digest(&SHA256, &[secret, target.as_bytes(), delivery.body].concat());
+        header::set(delivery.headers, "x-hubspot-signature", Encoding::Hex.encode(hash));
     }
 }
 

@@ -24,10 +24,7 @@ struct Linear {
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("linear-signature", "", Encoding::Hex);
     Ok(Box::new(Linear {
-        signature: BodySignature {
-            header,
-            keys: Keys::take(settings)?,
-        },
+        signature: BodySignature { header, keys: Keys::take(settings)? },
         // Retries go on for seven hours, and may keep the first attempt's timestamp.
         tolerance: Tolerance::take(settings, Tolerance::minutes(8 * 60))?,
     }))

@@ -45,26 +45,17 @@ impl Scheme for Mailgun {
             .into_iter()
             .filter_map(|signature| Encoding::Hex.decode(&signature?))
             .collect();
-        if !self
-            .keys
-            .verify(&[timestamp.as_bytes(), token.as_bytes()], &signatures)
-        {
-            return Err(Rejection::Mismatch(
-                "that `secret` is the signing key, not an API key",
-            ));
+        if !self.keys.verify(&[timestamp.as_bytes(), token.as_bytes()], &signatures) {
+            return Err(Rejection::Mismatch("that `secret` is the signing key, not an API key"));
         }
         self.tolerance.check_seconds(&timestamp, now)
     }
 
     /// An id is unique only within a day.
     fn computed_id(&self, payload: &Payload) -> Option<Vec<u8>> {
-        let id = payload
-            .get(&["event-data", "id"])
-            .filter(|id| !id.is_empty())?;
+        let id = payload.get(&["event-data", "id"]).filter(|id| !id.is_empty())?;
         let seconds: f64 = payload.text(&["event-data", "timestamp"])?.parse().ok()?;
-        let day = Offset::UTC
-            .to_datetime(Timestamp::from_second(seconds as i64).ok()?)
-            .date();
+        let day = Offset::UTC.to_datetime(Timestamp::from_second(seconds as i64).ok()?).date();
         Some(identity::join(vec![id, day.to_string().into_bytes()]))
     }
 

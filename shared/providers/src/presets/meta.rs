@@ -46,18 +46,12 @@ struct Meta {
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-hub-signature-256", "sha256=", Encoding::Hex);
-    let signature = BodySignature {
-        header,
-        keys: Keys::take(settings)?,
-    };
+    let signature = BodySignature { header, keys: Keys::take(settings)? };
     let value = "any text, and give Meta the same as the callback's verify token";
     let token = (settings.verify_token.take())
         .filter(|token| !token.expose_secret().is_empty())
         .ok_or_else(|| SettingsError::required("verify_token", value))?;
-    Ok(Box::new(Meta {
-        signature,
-        verify_token: Tokens(vec![token]),
-    }))
+    Ok(Box::new(Meta { signature, verify_token: Tokens(vec![token]) }))
 }
 
 impl Scheme for Meta {

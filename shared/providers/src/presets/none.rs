@@ -6,11 +6,7 @@ use crate::scheme::{Scheme, Spec};
 use crate::{Rejection, Request, SampleError};
 
 pub(super) const SPEC: Spec = Spec {
-    id: &[
-        &["header:idempotency-key"],
-        &["header:x-idempotency-key"],
-        &["header:x-delivery"],
-    ],
+    id: &[&["header:idempotency-key"], &["header:x-idempotency-key"], &["header:x-delivery"]],
     hashes_query: true,
     ..Spec::new("none", |_| Ok(Box::new(Open)))
 };

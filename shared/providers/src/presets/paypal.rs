@@ -20,12 +20,8 @@ pub(super) const SPEC: Spec = Spec {
 
 static SIGNATURE: SignatureHeader =
     SignatureHeader::new("paypal-transmission-sig", "", Encoding::Base64);
-const HOSTS: [&str; 4] = [
-    "api.paypal.com",
-    "api-m.paypal.com",
-    "api.sandbox.paypal.com",
-    "api-m.sandbox.paypal.com",
-];
+const HOSTS: [&str; 4] =
+    ["api.paypal.com", "api-m.paypal.com", "api.sandbox.paypal.com", "api-m.sandbox.paypal.com"];
 
 struct PayPal {
     webhook_id: String,
@@ -34,11 +30,9 @@ struct PayPal {
 }
 
 fn build(settings: &mut Settings) -> Built {
-    let webhook_id = (settings.webhook_id.take())
-        .filter(|id| !id.is_empty())
-        .ok_or_else(|| {
-            SettingsError::required("webhook_id", "the ID that PayPal gave this webhook")
-        })?;
+    let webhook_id = (settings.webhook_id.take()).filter(|id| !id.is_empty()).ok_or_else(|| {
+        SettingsError::required("webhook_id", "the ID that PayPal gave this webhook")
+    })?;
     let unreadable = || {
         let problem = "is not a PEM certificate with an RSA key; remove it to download PayPal's";
         SettingsError::new("certificate", problem)
@@ -47,11 +41,7 @@ fn build(settings: &mut Settings) -> Built {
         .map(|pem| Certificate::from_pem(pem.as_bytes()).ok_or_else(unreadable))
         .transpose()?;
     let tolerance = Tolerance::take(settings, Tolerance::UNLIMITED)?;
-    Ok(Box::new(PayPal {
-        webhook_id,
-        pinned,
-        tolerance,
-    }))
+    Ok(Box::new(PayPal { webhook_id, pinned, tolerance }))
 }
 
 /// The sender chooses this URL, so it is matched as text, leaving no parser anything to get wrong.
@@ -59,9 +49,7 @@ fn certificate_url(request: &Request) -> Result<Uri, Rejection> {
     let url = header::text(&request.headers, "paypal-cert-url")?;
     let is_name = |name: &str| {
         (1..=128).contains(&name.len())
-            && name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
     };
     url.strip_prefix("https://")
         .and_then(|rest| rest.split_once("/v1/notifications/certs/"))
@@ -82,10 +70,7 @@ impl<'a> Transmission<'a> {
     fn of(request: &'a Request) -> Result<Self, Rejection> {
         let signature = SIGNATURE.read(&request.headers)?;
         if header::text(&request.headers, "paypal-auth-algo")? != "SHA256withRSA" {
-            return Err(Rejection::malformed_header(
-                "paypal-auth-algo",
-                "SHA256withRSA",
-            ));
+            return Err(Rejection::malformed_header("paypal-auth-algo", "SHA256withRSA"));
         }
         Ok(Self {
             id: header::text(&request.headers, "paypal-transmission-id")?,
@@ -103,32 +88,20 @@ impl PayPal {
         signer: &Certificate,
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        let Transmission {
-            id,
-            time,
-            signature,
-            ..
-        } = Transmission::of(request)?;
+        let Transmission { id, time, signature, .. } = Transmission::of(request)?;
         let mut checksum = Crc::new();
         checksum.update(&request.body);
         let message = format!("{id}|{time}|{}|{}", self.webhook_id, checksum.sum());
         (signer.key(now)?.verify_sig(message.as_bytes(), &signature))
             .map_err(|_| Rejection::Mismatch("`webhook_id`, and that no proxy alters the body"))?;
-        self.tolerance
-            .check(time.parse().ok().map(Timestamp::as_second), now)
+        self.tolerance.check(time.parse().ok().map(Timestamp::as_second), now)
     }
 }
 
 impl Scheme for PayPal {
     fn verify(&self, request: &Request, now: Timestamp) -> Result<(), Rejection> {
         Transmission::of(request)?;
-        self.check(
-            request,
-            self.pinned
-                .as_ref()
-                .ok_or(Rejection::CertificateUnavailable)?,
-            now,
-        )
+        self.check(request, self.pinned.as_ref().ok_or(Rejection::CertificateUnavailable)?, now)
     }
 
     fn certificate_url(&self, request: &Request) -> Result<Option<Uri>, Rejection> {
@@ -143,9 +116,7 @@ impl Scheme for PayPal {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         if !downloaded.names_paypal() {
-            return Err(Rejection::Certificate(
-                "was not issued to a name under paypal.com",
-            ));
+            return Err(Rejection::Certificate("was not issued to a name under paypal.com"));
         }
         self.check(request, self.pinned.as_ref().unwrap_or(downloaded), now)
     }

@@ -19,8 +19,5 @@ pub(super) const SPEC: Spec = Spec {
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-razorpay-signature", "", Encoding::Hex);
-    Ok(Box::new(BodySignature {
-        header,
-        keys: Keys::take(settings)?,
-    }))
+    Ok(Box::new(BodySignature { header, keys: Keys::take(settings)? }))
 }

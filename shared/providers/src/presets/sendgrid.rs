@@ -20,11 +20,7 @@ pub(super) const SPEC: Spec = Spec {
 struct SendGrid(PublicKeySignature);
 
 fn build(settings: &mut Settings) -> Built {
-    let base64 = |key: String| {
-        key.lines()
-            .filter(|l| !l.starts_with("-----"))
-            .collect::<String>()
-    };
+    let base64 = |key: String| key.lines().filter(|l| !l.starts_with("-----")).collect::<String>();
     let value = "the Signed Event Webhook's verification key, in base64 or PEM";
     let key = (settings.public_key.take())
         .and_then(|key| Encoding::Base64.decode(base64(key).trim()))

@@ -45,12 +45,8 @@ impl Scheme for Slack {
     }
 
     fn signed_handshake(&self, _request: &Request, payload: &Payload) -> Option<Reply> {
-        payload
-            .text(&["type"])
-            .filter(|kind| kind == "url_verification")?;
-        Some(Reply::json(
-            &json!({ "challenge": payload.text(&["challenge"])? }),
-        ))
+        payload.text(&["type"]).filter(|kind| kind == "url_verification")?;
+        Some(Reply::json(&json!({ "challenge": payload.text(&["challenge"])? })))
     }
 
     /// Slack would show the answer to a command or interaction to the user.

@@ -27,26 +27,19 @@ struct Square {
 }
 
 fn build(settings: &mut Settings) -> Built {
-    Ok(Box::new(Square {
-        keys: Keys::take(settings)?,
-        url: PublicUrl::take(settings)?,
-    }))
+    Ok(Box::new(Square { keys: Keys::take(settings)?, url: PublicUrl::take(settings)? }))
 }
 
 impl Scheme for Square {
     fn verify(&self, request: &Request, _now: Timestamp) -> Result<(), Rejection> {
         let signature = SIGNATURE.read(&request.headers)?;
         let url = self.url.of(request);
-        let genuine = self
-            .keys
-            .verify(&[url.as_bytes(), &request.body], &[signature]);
+        let genuine = self.keys.verify(&[url.as_bytes(), &request.body], &[signature]);
         genuine.then_some(()).ok_or(PublicUrl::MISMATCH)
     }
 
     fn sign(&self, request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
-        let signature = self
-            .keys
-            .sign(&[self.url.of(request).as_bytes(), &request.body]);
+        let signature = self.keys.sign(&[self.url.of(request).as_bytes(), &request.body]);
         SIGNATURE.write(&mut request.headers, signature);
         Ok(())
     }

@@ -22,10 +22,7 @@ pub(super) const SPEC: Spec = Spec {
     ..Spec::new("standard-webhooks", build)
 };
 
-pub(super) const SVIX_SPEC: Spec = Spec {
-    name: "svix",
-    ..SPEC
-};
+pub(super) const SVIX_SPEC: Spec = Spec { name: "svix", ..SPEC };
 
 /// Each Ed25519 signature costs a pass over the body, and a rotation needs only two.
 const MAX_ED25519_SIGNATURES: usize = 4;
@@ -37,22 +34,14 @@ pub(super) struct StandardWebhooks {
 }
 
 fn build(settings: &mut Settings) -> Built {
-    let public_key = settings
-        .public_key
-        .take()
-        .map(|key| public_key(key.trim()))
-        .transpose()?;
+    let public_key = settings.public_key.take().map(|key| public_key(key.trim())).transpose()?;
     let signer = if public_key.is_some() && settings.secrets.is_empty() {
         None
     } else {
         Some(Signer::from_key("secret", &settings.take_secrets()?)?)
     };
     let tolerance = Tolerance::take(settings, Tolerance::FIVE_MINUTES)?;
-    Ok(Box::new(StandardWebhooks {
-        signer,
-        public_key,
-        tolerance,
-    }))
+    Ok(Box::new(StandardWebhooks { signer, public_key, tolerance }))
 }
 
 fn public_key(text: &str) -> Result<ParsedPublicKey, SettingsError> {
@@ -79,20 +68,14 @@ impl Scheme for StandardWebhooks {
             return Ok(None);
         };
         if !request.body.is_empty()
-            && request
-                .headers
-                .contains_key(names(&request.headers).signature)
+            && request.headers.contains_key(names(&request.headers).signature)
         {
             return Ok(None);
         }
         let key = hmac::Key::new(HMAC_SHA256, signer.keys.sign(&[b"wev-v1"]).as_ref());
         let proof = Encoding::Base64.encode(hmac::sign(&key, challenge.as_bytes()));
         let mut reply = Reply::empty(StatusCode::NO_CONTENT);
-        header::set(
-            &mut reply.headers,
-            "webhook-challenge-response",
-            format!("v1,{proof}"),
-        );
+        header::set(&mut reply.headers, "webhook-challenge-response", format!("v1,{proof}"));
         Ok(Some(reply))
     }
 
@@ -107,11 +90,8 @@ impl Scheme for StandardWebhooks {
                 .filter_map(move |entry| Encoding::Base64.decode(entry.strip_prefix(version)?))
         };
 
-        let by_secret = |signer: &Signer| {
-            signer
-                .keys
-                .verify(&message, &Vec::from_iter(signatures("v1,")))
-        };
+        let by_secret =
+            |signer: &Signer| signer.keys.verify(&message, &Vec::from_iter(signatures("v1,")));
         let by_public_key = |key: &ParsedPublicKey| {
             let message = message.concat();
             let mut signatures = signatures("v1a,").take(MAX_ED25519_SIGNATURES);

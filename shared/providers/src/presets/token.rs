@@ -40,10 +40,7 @@ impl Scheme for Token {
     }
 
     fn sign(&self, request: &mut Request, _now: Timestamp) -> Result<(), SampleError> {
-        request.headers.insert(
-            AUTHORIZATION,
-            self.0.present(|token| format!("Bearer {token}"))?,
-        );
+        request.headers.insert(AUTHORIZATION, self.0.present(|token| format!("Bearer {token}"))?);
         Ok(())
     }
 }

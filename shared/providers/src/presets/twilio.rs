@@ -61,9 +61,7 @@ impl Twilio {
     }
 
     fn write(&self, headers: &mut HeaderMap, url: &str, body: &[u8]) -> Result<(), Rejection> {
-        let signature = self
-            .keys(headers)
-            .sign(&[url.as_bytes(), &after_url(url, body)?]);
+        let signature = self.keys(headers).sign(&[url.as_bytes(), &after_url(url, body)?]);
         SIGNATURE.write(headers, signature);
         Ok(())
     }
@@ -78,22 +76,15 @@ fn after_url(url: &str, body: &[u8]) -> Result<Vec<u8>, Rejection> {
     let (_, query) = url.split_once('?').unwrap_or_default();
     if let Some(hash) = form::get(query.as_bytes(), BODY_HASH) {
         let intact = hash.eq_ignore_ascii_case(body_hash(body).as_bytes());
-        return intact
-            .then(Vec::new)
-            .ok_or(Rejection::Mismatch("that no proxy alters the body"));
+        return intact.then(Vec::new).ok_or(Rejection::Mismatch("that no proxy alters the body"));
     }
     if form::fields(body).nth(MAX_FIELDS).is_some() {
         let (what, expected) = ("the body".to_owned(), "a form of at most 2,000 fields");
         return Err(Rejection::Malformed { what, expected });
     }
-    let fields: BTreeSet<_> = form::fields(body)
-        .map(|(name, value)| (form::decode(name), form::decode(value)))
-        .collect();
-    Ok(fields
-        .iter()
-        .flat_map(|(name, value)| [&**name, &**value])
-        .collect::<Vec<_>>()
-        .concat())
+    let fields: BTreeSet<_> =
+        form::fields(body).map(|(name, value)| (form::decode(name), form::decode(value))).collect();
+    Ok(fields.iter().flat_map(|(name, value)| [&**name, &**value]).collect::<Vec<_>>().concat())
 }
 
 /// The same URL with its port dropped, or with the default one added: Twilio signs either.

@@ -20,18 +20,12 @@ struct WooCommerce(BodySignature);
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-wc-webhook-signature", "", Encoding::Base64);
-    Ok(Box::new(WooCommerce(BodySignature {
-        header,
-        keys: Keys::take(settings)?,
-    })))
+    Ok(Box::new(WooCommerce(BodySignature { header, keys: Keys::take(settings)? })))
 }
 
 impl Scheme for WooCommerce {
     fn unsigned_handshake(&self, request: &Request) -> Result<Option<Reply>, Rejection> {
-        let hook = request
-            .body
-            .strip_prefix(b"webhook_id=")
-            .unwrap_or_default();
+        let hook = request.body.strip_prefix(b"webhook_id=").unwrap_or_default();
         let is_ping = request.method == Method::POST
             && !hook.is_empty()
             && hook.iter().all(u8::is_ascii_digit);

@@ -36,16 +36,12 @@ impl Scheme for Zoom {
 
     /// Signs text of the caller's choosing, so it must never run before `verify`.
     fn signed_handshake(&self, request: &Request, payload: &Payload) -> Option<Reply> {
-        payload
-            .text(&["event"])
-            .filter(|event| event == "endpoint.url_validation")?;
+        payload.text(&["event"]).filter(|event| event == "endpoint.url_validation")?;
         let plain = payload.text(&["payload", "plainToken"])?;
         // During a rotation, Zoom knows only the secret that it signed with.
         let encrypted =
             Encoding::Hex.encode(self.0.signer(request).ok()?.sign(&[plain.as_bytes()]));
-        Some(Reply::json(
-            &json!({ "plainToken": plain, "encryptedToken": encrypted }),
-        ))
+        Some(Reply::json(&json!({ "plainToken": plain, "encryptedToken": encrypted })))
     }
 
     fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError> {

@@ -27,27 +27,14 @@ impl SignatureList {
     pub fn build(format: ListFormat, settings: &mut Settings) -> Built {
         let keys = Keys::take(settings)?;
         let tolerance = Tolerance::take(settings, Tolerance::FIVE_MINUTES)?;
-        Ok(Box::new(Self {
-            format,
-            keys,
-            tolerance,
-        }))
+        Ok(Box::new(Self { format, keys, tolerance }))
     }
 
     fn write(&self, headers: &mut HeaderMap, body: &[u8], now: Timestamp) {
-        let ListFormat {
-            header,
-            separator,
-            timestamp_key,
-            signature_key,
-            joiner,
-        } = self.format;
+        let ListFormat { header, separator, timestamp_key, signature_key, joiner } = self.format;
         let timestamp = now.as_second().to_string();
         let mut value = format!("{timestamp_key}={timestamp}");
-        for tag in self
-            .keys
-            .sign_with_each(&[timestamp.as_bytes(), joiner, body])
-        {
+        for tag in self.keys.sign_with_each(&[timestamp.as_bytes(), joiner, body]) {
             value += &format!("{separator}{signature_key}={}", Encoding::Hex.encode(tag));
         }
         header::set(headers, header, value);
@@ -56,13 +43,7 @@ impl SignatureList {
 
 impl Scheme for SignatureList {
     fn verify(&self, request: &Request, now: Timestamp) -> Result<(), Rejection> {
-        let ListFormat {
-            header,
-            separator,
-            timestamp_key,
-            signature_key,
-            joiner,
-        } = self.format;
+        let ListFormat { header, separator, timestamp_key, signature_key, joiner } = self.format;
         let value = header::text(&request.headers, header)?;
         let signatures: Vec<_> = header::values(value, separator, signature_key)
             .filter_map(|signature| Encoding::Hex.decode(signature))
@@ -73,10 +54,7 @@ impl Scheme for SignatureList {
             .ok_or_else(|| {
                 Rejection::malformed_header(header, "a timestamp with hex signatures")
             })?;
-        if !self
-            .keys
-            .verify(&[timestamp.as_bytes(), joiner, &request.body], &signatures)
-        {
+        if !self.keys.verify(&[timestamp.as_bytes(), joiner, &request.body], &signatures) {
             return Err(Rejection::WRONG_SECRET);
         }
         self.tolerance.check_seconds(timestamp, now)

@@ -22,15 +22,10 @@ impl PublicKeySignature {
         if !timestamp.bytes().all(|byte| byte.is_ascii_digit())
             || request.body.first().is_some_and(u8::is_ascii_digit)
         {
-            return Err(Rejection::malformed_header(
-                self.timestamp_header,
-                "a whole Unix time",
-            ));
+            return Err(Rejection::malformed_header(self.timestamp_header, "a whole Unix time"));
         }
         let message = [timestamp.as_bytes(), &request.body].concat();
-        self.key
-            .verify_sig(&message, &signature)
-            .map_err(|_| Rejection::WRONG_PUBLIC_KEY)?;
+        self.key.verify_sig(&message, &signature).map_err(|_| Rejection::WRONG_PUBLIC_KEY)?;
         self.tolerance.check_seconds(timestamp, now)
     }
 }

@@ -15,11 +15,7 @@ pub(crate) struct SignatureHeader {
 
 impl SignatureHeader {
     pub const fn new(name: &'static str, prefix: &'static str, encoding: Encoding) -> Self {
-        Self {
-            name: HeaderName::from_static(name),
-            prefix: Cow::Borrowed(prefix),
-            encoding,
-        }
+        Self { name: HeaderName::from_static(name), prefix: Cow::Borrowed(prefix), encoding }
     }
 
     pub fn read(&self, headers: &HeaderMap) -> Result<Vec<u8>, Rejection> {
@@ -27,12 +23,10 @@ impl SignatureHeader {
         let encoded = header::text(headers, self.name.as_str())?
             .strip_prefix(&*self.prefix)
             .ok_or_else(|| malformed("prefixed as expected"))?;
-        self.encoding
-            .decode(encoded)
-            .ok_or_else(|| match self.encoding {
-                Encoding::Hex => malformed("hex"),
-                Encoding::Base64 => malformed("base64"),
-            })
+        self.encoding.decode(encoded).ok_or_else(|| match self.encoding {
+            Encoding::Hex => malformed("hex"),
+            Encoding::Base64 => malformed("base64"),
+        })
     }
 
     pub fn write(&self, headers: &mut HeaderMap, signature: impl AsRef<[u8]>) {

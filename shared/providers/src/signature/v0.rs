@@ -18,24 +18,20 @@ pub(crate) struct V0Signature {
 impl V0Signature {
     pub fn verify(&self, request: &Request, now: Timestamp) -> Result<(), Rejection> {
         self.signer(request)?;
-        self.tolerance
-            .check_seconds(header::text(&request.headers, self.timestamp_header)?, now)
+        self.tolerance.check_seconds(header::text(&request.headers, self.timestamp_header)?, now)
     }
 
     /// The one key that signed the request.
     pub fn signer(&self, request: &Request) -> Result<Keys, Rejection> {
         let signature = self.header().read(&request.headers)?;
         let timestamp = header::text(&request.headers, self.timestamp_header)?;
-        let signer = self
-            .keys
-            .signer(&message(timestamp, &request.body), &[signature]);
+        let signer = self.keys.signer(&message(timestamp, &request.body), &[signature]);
         signer.ok_or(Rejection::WRONG_SECRET)
     }
 
     pub fn write(&self, headers: &mut HeaderMap, body: &[u8], now: Timestamp) {
         let timestamp = now.as_second().to_string();
-        self.header()
-            .write(headers, self.keys.sign(&message(&timestamp, body)));
+        self.header().write(headers, self.keys.sign(&message(&timestamp, body)));
         header::set(headers, self.timestamp_header, timestamp);
     }
 

@@ -31,16 +31,12 @@ fn each(text: &str, arrays: &[&str], emit: Emit<'_>) -> Result<(), Rejection> {
         return emit(text.to_owned());
     }
     elements.into_iter().try_for_each(|element| {
-        each(element, deeper, &mut |item| {
-            emit(object.with_only(key, &item))
-        })
+        each(element, deeper, &mut |item| emit(object.with_only(key, &item)))
     })
 }
 
 fn each_in_change(text: &str, change: &Object<'_>, emit: Emit<'_>) -> Result<(), Rejection> {
-    let value = change
-        .get("value")
-        .and_then(|value| Object::parse(value.as_bytes()));
+    let value = change.get("value").and_then(|value| Object::parse(value.as_bytes()));
     let Some(mut value) = value else {
         return emit(text.to_owned());
     };

@@ -1,0 +1,113 @@
+use aws_lc_rs::hmac;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use hookonce_providers::{
+    Key, Preset, Provider, Received, Request, Sample, Settings, Verified, Webhook,
+};
+use http::{HeaderMap, HeaderName, Method};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub const NOW: Timestamp = Timestamp::constant(1_767_225_600, 0);
+pub const PUBLIC_URL: &str = "https://hooks.example/t";
+/// Valid as text, as hex and as base64, so that any preset takes it.
+pub const SECRET: &str = "00112233445566778899aabbccddeeff";
+
+pub fn parse<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+/// The least that a preset without a key pair needs.
+pub fn settings(name: &str) -> Settings {
+    let mut settings = Settings::new(name.parse().unwrap());
+    if settings.preset.takes_secret() {
+        settings.secrets = vec![secret_for(name, SECRET).into()];
+    }
+    match name {
+        "hmac" => settings.hmac = Some(parse(json!({ "header": "X-Signature" }))),
+        "hubspot" | "square" | "twilio" => settings.public_url = Some(PUBLIC_URL.to_owned()),
+        "meta" => settings.verify_token = Some("let-me-in".into()),
+        _ => {}
+    }
+    settings
+}
+
+pub fn secret_for(name: &str, secret: &str) -> String {
+    if name == "basic" { format!("user:{secret}") } else { secret.to_owned() }
+}
+
+pub fn provider(name: &str) -> Provider {
+    provider_with(name, |_| {})
+}
+
+pub fn provider_with(name: &str, change: impl FnOnce(&mut Settings)) -> Provider {
+    let mut settings = settings(name);
+    change(&mut settings);
+    Provider::new(settings).unwrap()
+}
+
+pub fn presets_with_a_secret() -> impl Iterator<Item = &'static str> {
+    Preset::all().filter(|preset| preset.takes_secret()).map(Preset::name)
+}
+
+pub fn post(headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Request {
+    let headers = headers
+        .iter()
+        .map(|(name, value)| (name.parse::<HeaderName>().unwrap(), value.parse().unwrap()));
+    Request {
+        method: Method::POST,
+        headers: headers.collect(),
+        query: None,
+        body: Bytes::copy_from_slice(body.as_ref()),
+    }
+}
+
+pub fn with_query(request: Request, query: &str) -> Request {
+    Request { query: Some(query.to_owned()), ..request }
+}
+
+pub fn sample(provider: &Provider, id: &str) -> Request {
+    provider.sample(Sample { id, event_type: None, body: None }, NOW).unwrap()
+}
+
+pub fn signed(provider: &Provider, body: impl AsRef<[u8]>) -> Request {
+    let body = Some(Bytes::copy_from_slice(body.as_ref()));
+    provider.sample(Sample { id: "sample", event_type: None, body }, NOW).unwrap()
+}
+
+#[track_caller]
+pub fn events(provider: &Provider, request: &Request) -> Vec<Webhook> {
+    match provider.receive(request, NOW).unwrap() {
+        Received::Events { events, .. } => events.into_iter().map(Verified::into_inner).collect(),
+        Received::Handshake(_) => panic!("taken for a handshake"),
+    }
+}
+
+#[track_caller]
+pub fn event(provider: &Provider, request: &Request) -> Webhook {
+    let [event] = events(provider, request).try_into().unwrap();
+    event
+}
+
+pub fn id(text: &str) -> Key {
+    Key::Id(text.to_owned())
+}
+
+pub fn kept_headers(event: &Webhook) -> HeaderMap {
+    event.headers.iter().cloned().collect()
+}
+
+/// Signs without the crate under test.
+pub fn mac(algorithm: hmac::Algorithm, key: impl AsRef<[u8]>, text: impl AsRef<[u8]>) -> Vec<u8> {
+    hmac::sign(&hmac::Key::new(algorithm, key.as_ref()), text.as_ref()).as_ref().to_vec()
+}
+
+pub fn hex_sha256(key: &str, text: impl AsRef<[u8]>) -> String {
+    hex::encode(mac(hmac::HMAC_SHA256, key, text))
+}
+
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    STANDARD.encode(bytes)
+}
