@@ -187,8 +187,12 @@ impl Service {
         get(&format!("{}/readyz", self.monitor)).await.is_ok_and(|answer| answer.status == 200)
     }
 
-    pub async fn ready(self) -> Self {
-        until("the process is ready", async || self.is_ready().await).await;
+    pub async fn ready(mut self) -> Self {
+        until("the process is ready", async || {
+            assert!(self.is_running(), "the process has ended");
+            self.is_ready().await
+        })
+        .await;
         self
     }
 

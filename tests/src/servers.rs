@@ -32,7 +32,7 @@ impl Nats {
     /// `settings` are lines for the server's config, and win over the shipped ones.
     pub async fn with(settings: &str) -> Self {
         let (port, folder) = (free_port(), TempDir::new().unwrap());
-        let jetstream = "jetstream { store_dir: ., sync_interval: always, max_file_store: 1TB }";
+        let jetstream = "jetstream { store_dir: data, sync_interval: always, max_file_store: 1TB }";
         let config =
             format!("listen: 127.0.0.1:{port}\nmax_payload: 31MB\n{jetstream}\n{settings}\n");
         std::fs::write(folder.path().join("nats.conf"), config).unwrap();

@@ -18,14 +18,20 @@ use crate::monitor::Readiness;
 const RETRY: Duration = Duration::from_millis(250);
 const UPKEEP: Duration = Duration::from_secs(2);
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot connect to NATS at {first} ({cause}); start it, or check [nats] in the config")]
+struct Unreachable {
+    first: String,
+    cause: ConnectError,
+}
+
 impl Streams {
     /// Tries once, and changes nothing on the server.
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
         let (options, servers) = options(&config.nats)?;
         let first = format!("{}:{}", servers[0].host(), servers[0].port());
-        let client = (options.connect(servers).await).with_context(|| {
-            format!("cannot connect to NATS at {first}; start it, or check [nats] in the config")
-        })?;
+        let client =
+            (options.connect(servers).await).map_err(|cause| Unreachable { first, cause })?;
 
         // Older servers can acknowledge an event that they did not store.
         let version = client.server_info().version;
@@ -83,8 +89,8 @@ impl Streams {
 fn is_away(error: &anyhow::Error) -> bool {
     use ConnectErrorKind::{Dns, Io, TimedOut};
     error
-        .downcast_ref::<ConnectError>()
-        .is_some_and(|error| matches!(error.kind(), Dns | Io | TimedOut))
+        .downcast_ref::<Unreachable>()
+        .is_some_and(|error| matches!(error.cause.kind(), Dns | Io | TimedOut))
 }
 
 /// The list of servers is never empty.
@@ -103,8 +109,11 @@ fn options(nats: &Nats) -> anyhow::Result<(ConnectOptions, Vec<ServerAddr>)> {
         .name("hookonce")
         .ping_interval(Duration::from_secs(5))
         .reconnect_delay_callback(|attempt| RETRY * attempt.saturating_sub(1).min(4) as u32)
-        .require_tls(ca.is_some())
         .tls_client_config(crate::tls::client_config(ca.as_deref()).context("nats.ca")?);
+
+    if ca.is_none() && !servers.iter().any(ServerAddr::tls_required) {
+        options = options.tls_optional();
+    }
 
     // The client ignores credentials in a URL.
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
