@@ -115,7 +115,7 @@ impl Sink {
 
     /// Waits for at least this many calls.
     pub async fn called(&self, times: usize) -> Vec<Call> {
-        let enough = async || (self.calls.lock().unwrap().len() >= times).then(|| self.calls());
+        let enough = async || Some(self.calls()).filter(|calls| calls.len() >= times);
         until_some(&format!("the sink has {times} calls"), enough).await
     }
 }
