@@ -45,6 +45,6 @@ pub async fn get(url: &str) -> anyhow::Result<Answer> {
 pub async fn post(url: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Answer {
     let request = headers
         .iter()
-        .fold(Request::post(url), |request, (name, value)| request.header(*name, *value));
+        .fold(Request::post(url), |request, (name, value)| request.header(*name, value.as_bytes()));
     send(request.body(body.into()).unwrap()).await.unwrap()
 }

@@ -48,9 +48,7 @@ impl Url {
             headers.insert(
                 name.parse::<HeaderName>()
                     .map_err(|_| anyhow!("headers: {name:?} cannot be a header's name"))?,
-                value
-                    .expose_secret()
-                    .parse()
+                HeaderValue::from_bytes(value.expose_secret().as_bytes())
                     .map_err(|_| anyhow!("headers.{name} holds a control character; remove it"))?,
             );
         }
