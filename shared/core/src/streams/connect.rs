@@ -125,11 +125,14 @@ fn options(nats: &Nats) -> anyhow::Result<(ConnectOptions, Vec<ServerAddr>)> {
         (None, _) => {}
     }
     if let Some(credentials) = &nats.credentials {
-        options = (options.credentials(&format!(
-            "{}\n",
-            credentials.resolve("nats.credentials")?.expose_secret()
-        )))
-        .context("nats.credentials is not a NATS .creds file")?;
+        let text = credentials.resolve("nats.credentials")?;
+        options = match text.expose_secret() {
+            seed if seed.starts_with("SU") => options.nkey(seed.into()),
+            // The client's parser needs the final line ending that was trimmed.
+            creds => options
+                .credentials(&format!("{creds}\n"))
+                .context("nats.credentials is neither a .creds file nor an NKey seed")?,
+        };
     }
     Ok((options, servers))
 }
