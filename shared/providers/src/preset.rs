@@ -39,6 +39,11 @@ impl Preset {
         self.0.secret.is_some()
     }
 
+    /// What the provider calls the value that `secret` takes.
+    pub fn secret_name(self) -> Option<&'static str> {
+        self.0.secret
+    }
+
     /// Whether [`Provider::sign_afresh`](crate::Provider::sign_afresh) can ever change anything.
     pub fn signs_afresh(self) -> bool {
         self.0.signs_afresh
