@@ -2,10 +2,14 @@
 //!
 //! Internal to hookonce: nothing here is a stable API.
 
+mod certificates;
+mod limits;
 mod metrics;
 mod receive;
 mod refusal;
+mod server;
 mod source;
+mod verifier;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -18,8 +22,10 @@ use prometheus_client::registry::Registry;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::limits::Memory;
 use crate::metrics::Metrics;
 use crate::source::Sources;
+use crate::verifier::Verifier;
 
 /// For requests under way at SIGTERM. One that is cut off gets no 2xx, so its sender tries again.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -29,6 +35,8 @@ struct Ingest {
     sources: Sources,
     /// Set once every destination has its consumer.
     streams: OnceLock<Streams>,
+    verifier: Verifier,
+    memory: Memory,
     metrics: Metrics,
 }
 
@@ -40,13 +48,15 @@ pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<(
         config: config.clone(),
         sources: Sources::open(config)?,
         streams: OnceLock::new(),
+        verifier: Verifier::new()?,
+        memory: Memory::default(),
         metrics: Metrics::new(&mut registry),
     });
     let _monitor = monitor::serve(config.ingest.monitor, &readiness, registry).await?;
     let routes = readiness
         .routes()
         .fallback_service(axum::routing::any(receive::receive).with_state(ingest.clone()));
-    let server = axum::serve(listen("ingest", config.ingest.listen).await?, routes);
+    let listener = listen("ingest", config.ingest.listen).await?;
 
     let connect = async {
         let streams = Streams::open(config, &readiness).await?;
@@ -54,7 +64,7 @@ pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<(
         match ingest.streams.get_or_init(|| streams).upkeep(config, &readiness).await {}
     };
     tokio::select! {
-        served = server.with_graceful_shutdown(stop.clone().cancelled_owned()) => Ok(served?),
+        () = server::serve(listener, routes, &ingest.metrics, &stop) => Ok(()),
         failed = connect => failed,
         () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
     }

@@ -11,10 +11,12 @@ use crate::refusal::Refusal;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
+#[derive(Clone)]
 pub struct Metrics {
     events: Family<Labels<2>, Counter>,
     refusals: Family<Labels<3>, Counter>,
     ack_duration: Latencies<Labels<1>>,
+    evictions: Counter,
 }
 
 impl Metrics {
@@ -23,6 +25,7 @@ impl Metrics {
             events: Family::default(),
             refusals: Family::default(),
             ack_duration: latencies(),
+            evictions: Counter::default(),
         };
         let registry = registry.sub_registry_with_prefix("hookonce_ingest");
         registry.register(
@@ -40,6 +43,11 @@ impl Metrics {
             "Time from a request's headers to its 2xx",
             metrics.ack_duration.clone(),
         );
+        registry.register(
+            "evictions",
+            "Idle or slow connections closed to admit new ones",
+            metrics.evictions.clone(),
+        );
         metrics
     }
 
@@ -50,6 +58,10 @@ impl Metrics {
 
     pub fn acknowledged(&self, source: &str, took: Duration) {
         self.ack_duration.get_or_create(&[("source", source.into())]).observe(took.as_secs_f64());
+    }
+
+    pub fn evicted(&self) {
+        self.evictions.inc();
     }
 
     pub fn refused(&self, source: &str, refusal: &Refusal) {

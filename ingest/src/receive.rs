@@ -4,22 +4,24 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Json;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use futures_util::future::try_join_all;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use hookonce_core::id::EventId;
 use hookonce_core::streams::{Message, Stored, Streams};
 use hookonce_core::text::{printable, truncate};
 use hookonce_providers::{Received, Reply, Verified};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use jiff::Timestamp;
 use serde_json::json;
 use tracing::{info, warn};
 
 use crate::Ingest;
+use crate::limits::{Claim, Connection, read_body};
 use crate::refusal::Refusal;
 use crate::source::Source;
+
+/// Each publish has 4 s to be confirmed, which the last of a long batch would spend in the queue.
+const ITEMS_AT_ONCE: usize = 32;
 
 pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Response {
     let Some(source) = ingest.sources.at(request.uri().path()) else {
@@ -46,19 +48,26 @@ impl Ingest {
     async fn accept(&self, source: &Source, request: Request) -> Result<Response, Refusal> {
         let streams = self.streams.get().ok_or(Refusal::NotReady)?;
         let (head, body) = request.into_parts();
-        let request = hookonce_providers::Request {
-            method: head.method,
-            query: head.uri.query().map(str::to_owned),
-            headers: head.headers,
-            body: read(body, source.body_limit(streams)).await?,
-        };
-        let (events, reply) = match source.provider.receive(&request, Timestamp::now())? {
+        let body = read_body(body, source.body_limit(streams), &self.memory).await?;
+        if let Some(connection) = head.extensions.get::<Arc<Connection>>() {
+            connection.start_work();
+        }
+        let query = head.uri.query().map(str::to_owned);
+        let request =
+            hookonce_providers::Request { method: head.method, headers: head.headers, query, body };
+        let (events, reply) = match self.verifier.verify(&source.provider, request).await? {
             Received::Handshake(reply) => return Ok(respond(reply)),
             Received::Events { events, reply } => (events, reply),
         };
-        let stored =
-            try_join_all(events.into_iter().map(|event| self.store(streams, source, event)))
-                .await?;
+
+        // A batch's items are copies, which the claim on its body does not cover.
+        let copied = events.iter().map(Verified::copied_len).sum();
+        let _claim = Claim::at_once(copied, &self.memory).await?;
+        let stored: Vec<_> = stream::iter(events)
+            .map(|event| self.store(streams, source, event))
+            .buffered(ITEMS_AT_ONCE)
+            .try_collect()
+            .await?;
         Ok(reply.map(respond).unwrap_or_else(|| {
             let duplicate = stored.iter().all(|(_, stored)| stored.duplicate);
             Json(json!({ "id": stored.first().map(|(id, _)| id), "duplicate": duplicate }))
@@ -93,17 +102,6 @@ impl Ingest {
         info!(source = %source.name, event = %envelope.id, r#type = envelope.event_type.as_deref().map(printable), "{progress}");
         self.metrics.stored(&source.name, stored);
         Ok((envelope.id, stored))
-    }
-}
-
-async fn read(body: Body, limit: u64) -> Result<Bytes, Refusal> {
-    if body.size_hint().lower() > limit {
-        return Err(Refusal::TooLarge(limit));
-    }
-    match Limited::new(body, limit as usize).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge(limit)),
-        Err(_) => Err(Refusal::BrokenBody),
     }
 }
 

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
 use hookonce_core::{problem::Problem, streams::PublishError};
 use hookonce_providers::Rejection;
-use http::StatusCode;
+use http::{StatusCode, header::ALLOW};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -18,6 +18,10 @@ pub enum Refusal {
     HeadersTooLarge,
     #[error("the body broke off; send it again")]
     BrokenBody,
+    #[error("the body paused for 10 s, or took over 60 s in all; send it again")]
+    TooSlow,
+    #[error("not stored, as the limit on bytes in flight is reached; send it again")]
+    Overloaded,
     #[error(transparent)]
     Rejected(#[from] Rejection),
     #[error("not stored, as NATS is not ready; send it again")]
@@ -34,6 +38,8 @@ impl Refusal {
             Self::TooLarge(_) => "too_large",
             Self::HeadersTooLarge => "headers_too_large",
             Self::BrokenBody => "broken_body",
+            Self::TooSlow => "too_slow",
+            Self::Overloaded => "overloaded",
             Self::Rejected(rejection) => rejection.reason(),
             Self::NotStored(PublishError::Full) => "stream_full",
             Self::NotReady | Self::NotStored(_) => "not_stored",
@@ -46,8 +52,11 @@ impl Refusal {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::BrokenBody => StatusCode::BAD_REQUEST,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Rejected(rejection) => rejection.status(),
-            Self::NotReady | Self::NotStored(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Overloaded | Self::NotReady | Self::NotStored(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         }
     }
 }
@@ -56,9 +65,11 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let problem = Problem::new(self.status(), self.to_string());
         match self.status() {
-            StatusCode::SERVICE_UNAVAILABLE => problem.retry_after(Duration::from_secs(5)),
-            _ => problem,
+            StatusCode::SERVICE_UNAVAILABLE => {
+                problem.retry_after(Duration::from_secs(5)).into_response()
+            }
+            StatusCode::METHOD_NOT_ALLOWED => ([(ALLOW, "POST")], problem).into_response(),
+            _ => problem.into_response(),
         }
-        .into_response()
     }
 }

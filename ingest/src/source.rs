@@ -1,6 +1,7 @@
 //! The configured sources, by the path that they are served at.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -11,7 +12,7 @@ use tracing::warn;
 
 pub struct Source {
     pub name: Name,
-    pub provider: Provider,
+    pub provider: Arc<Provider>,
     pub dedup_window: Duration,
     max_body: u64,
 }
@@ -31,7 +32,7 @@ impl Sources {
         for (name, source) in &config.sources {
             let opened = Source {
                 name: name.clone(),
-                provider: source.open(name)?,
+                provider: Arc::new(source.open(name)?),
                 dedup_window: source.dedup_window(),
                 max_body: source.max_body(),
             };

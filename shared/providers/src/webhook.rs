@@ -38,6 +38,11 @@ impl Verified {
     pub fn into_inner(self) -> Webhook {
         self.0
     }
+
+    /// The bytes of body that this event does not share with its request.
+    pub fn copied_len(&self) -> usize {
+        if self.0.split { self.0.body.len() } else { 0 }
+    }
 }
 
 /// One event, as it is to be stored and delivered.

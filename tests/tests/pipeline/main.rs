@@ -4,6 +4,7 @@
 mod cli;
 mod command;
 mod ingest;
+mod limits;
 mod once;
 mod retries;
 mod url;

@@ -1,0 +1,122 @@
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use futures_util::future::join_all;
+use rcgen::{CertificateParams, KeyPair, PKCS_RSA_SHA256};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
+
+use super::*;
+
+static PEM: LazyLock<String> = LazyLock::new(|| {
+    let key = KeyPair::generate_for(&PKCS_RSA_SHA256).unwrap();
+    CertificateParams::default().self_signed(&key).unwrap().pem()
+});
+
+/// Stands in for PayPal on loopback. The path chooses the answer.
+struct Origin {
+    port: u16,
+    ca: String,
+    requests: Arc<AtomicUsize>,
+}
+
+impl Origin {
+    async fn start() -> Self {
+        LazyLock::force(&PEM);
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
+        let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let origin = Self { port, ca: identity.cert.pem(), requests: Arc::default() };
+        let requests = origin.requests.clone();
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let Ok(stream) = tls.accept(socket).await else { continue };
+                let (mut stream, mut head) = (BufReader::new(stream), String::new());
+                while !head.ends_with("\r\n\r\n") {
+                    assert_ne!(stream.read_line(&mut head).await.unwrap(), 0);
+                }
+                requests.fetch_add(1, SeqCst);
+                let (status, body) = match head.split(' ').nth(1).unwrap() {
+                    "/moved" => ("302 Found\r\nlocation: /good", PEM.clone()),
+                    "/missing" => ("404 Not Found", PEM.clone()),
+                    "/huge" => ("200 OK", PEM.clone() + &" ".repeat(MAX_SIZE)),
+                    "/page" => ("200 OK", "<html>".to_owned()),
+                    "/silent" => std::future::pending().await,
+                    _ => ("200 OK", PEM.clone()),
+                };
+                let length = body.len();
+                let answer = format!(
+                    "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+                );
+                _ = stream.write_all(answer.as_bytes()).await;
+                _ = stream.shutdown().await;
+            }
+        });
+        origin
+    }
+
+    fn url(&self, name: impl std::fmt::Display) -> Uri {
+        format!("https://127.0.0.1:{}/{name}", self.port).parse().unwrap()
+    }
+
+    fn client(&self) -> Certificates {
+        Certificates::new(Some(self.ca.as_bytes())).unwrap()
+    }
+
+    fn requests(&self) -> usize {
+        self.requests.load(SeqCst)
+    }
+}
+
+#[tokio::test]
+async fn a_burst_downloads_a_certificate_once_and_the_next_day_again() {
+    let origin = Origin::start().await;
+    let (certificates, url) = (origin.client(), origin.url("good"));
+    assert!(
+        join_all([&url; 20].map(|url| certificates.get(url))).await.iter().all(Option::is_some)
+    );
+    assert_eq!(origin.requests(), 1);
+
+    tokio::time::pause();
+    tokio::time::advance(LIFETIME).await;
+    assert!(certificates.cached(&url).is_none());
+}
+
+#[tokio::test]
+async fn the_cache_is_bounded_and_keeps_what_is_in_use() {
+    let origin = Origin::start().await;
+    let certificates = origin.client();
+    for other in 0..2 * CAPACITY {
+        certificates.get(&origin.url("good")).await.unwrap();
+        certificates.get(&origin.url(other)).await.unwrap();
+    }
+    assert_eq!((origin.requests(), certificates.cache().len()), (1 + 2 * CAPACITY, CAPACITY));
+}
+
+#[tokio::test]
+async fn only_a_prompt_small_200_with_a_certificate_counts() {
+    let origin = Origin::start().await;
+    let certificates = origin.client();
+    let names = ["moved", "missing", "missing", "huge", "page", "silent"];
+    for name in names {
+        assert!(certificates.get(&origin.url(name)).await.is_none(), "{name}");
+    }
+    assert_eq!(origin.requests(), names.len());
+}
+
+#[tokio::test]
+async fn only_a_trusted_tls_server_is_asked() {
+    let (origin, other) = (Origin::start().await, Origin::start().await);
+    assert!(other.client().get(&origin.url("good")).await.is_none());
+    let plain = format!("http://127.0.0.1:{}/good", origin.port).parse().unwrap();
+    assert!(origin.client().download(&plain).await.unwrap_err().to_string().contains("HTTPS"));
+    assert_eq!(origin.requests(), 0);
+}

@@ -1,0 +1,113 @@
+//! A bound on open connections that idle and slow senders cannot use to keep others out.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+/// Time to send a request, even when others are waiting to connect.
+const GRACE: Duration = Duration::from_secs(1);
+const RECHECK: Duration = Duration::from_millis(10);
+
+pub struct Connections {
+    open: Vec<Weak<Connection>>,
+    limit: usize,
+}
+
+pub struct Connection {
+    /// Since when it has been the sender's turn. `None` while we work on its request.
+    waiting_since: Mutex<Option<Instant>>,
+    pub evicted: CancellationToken,
+}
+
+impl Connections {
+    pub fn new(limit: usize) -> Self {
+        Self { open: Vec::new(), limit }
+    }
+
+    /// At the limit, takes the place of the connection that has kept us waiting longest.
+    pub async fn admit(&mut self) -> Arc<Connection> {
+        if self.open.len() >= self.limit {
+            self.make_room().await;
+        }
+        let connection = Arc::new(Connection {
+            waiting_since: Mutex::new(Some(Instant::now())),
+            evicted: CancellationToken::new(),
+        });
+        self.open.push(Arc::downgrade(&connection));
+        connection
+    }
+
+    async fn make_room(&mut self) {
+        loop {
+            self.open.retain(|connection| connection.strong_count() > 0);
+            if self.open.len() < self.limit || self.evict_slowest() {
+                return;
+            }
+            sleep(RECHECK).await;
+        }
+    }
+
+    pub fn evict_slowest(&mut self) -> bool {
+        let waiting = self.open.iter().enumerate().filter_map(|(index, connection)| {
+            let since = (*connection.upgrade()?.waiting_since())?;
+            (since.elapsed() >= GRACE).then_some((since, index))
+        });
+        let Some((_, index)) = waiting.min() else { return false };
+        if let Some(slowest) = self.open.swap_remove(index).upgrade() {
+            slowest.evicted.cancel();
+        }
+        true
+    }
+}
+
+impl Connection {
+    /// A whole request is here, so the connection is not to be evicted.
+    pub fn start_work(&self) {
+        *self.waiting_since() = None;
+    }
+
+    pub fn wait_for_sender(&self) {
+        *self.waiting_since() = Some(Instant::now());
+    }
+
+    fn waiting_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.waiting_since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_longest_wait_gives_way_and_work_does_not() {
+        let mut connections = Connections::new(3);
+        let working = connections.admit().await;
+        working.start_work();
+        let slowest = connections.admit().await;
+        sleep(RECHECK).await;
+        let slow = connections.admit().await;
+
+        let started = Instant::now();
+        let _newcomer = connections.admit().await;
+        assert_eq!(started.elapsed(), GRACE - RECHECK);
+        assert_eq!(
+            [working, slowest, slow].map(|c| c.evicted.is_cancelled()),
+            [false, true, false]
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_newcomer_waits_while_all_are_at_work() {
+        let mut connections = Connections::new(1);
+        let working = connections.admit().await;
+        working.start_work();
+        assert!(timeout(GRACE * 5, connections.admit()).await.is_err());
+        drop(working);
+        assert!(timeout(Duration::ZERO, connections.admit()).await.is_ok());
+    }
+}

@@ -1,0 +1,54 @@
+//! Verification, with what it needs from outside: a certificate, or a thread of its own.
+
+use std::sync::Arc;
+
+use hookonce_providers::{Provider, Received, Rejection, Request};
+use http::header::CONTENT_ENCODING;
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use crate::certificates::Certificates;
+use crate::refusal::Refusal;
+
+/// Hashing and parsing more than this would hold up the other requests on the thread.
+const QUICK: usize = 256 * 1024;
+/// Each may need a few times `max_body` to decode or split a body.
+const THREADS: usize = 2;
+
+pub struct Verifier {
+    certificates: Certificates,
+    threads: Arc<Semaphore>,
+}
+
+impl Verifier {
+    pub fn new() -> anyhow::Result<Self> {
+        Ok(Self {
+            certificates: Certificates::new(None)?,
+            threads: Arc::new(Semaphore::new(THREADS)),
+        })
+    }
+
+    pub async fn verify(
+        &self,
+        provider: &Arc<Provider>,
+        request: Request,
+    ) -> Result<Received, Refusal> {
+        let now = Timestamp::now();
+        let certificate = match provider.certificate_url(&request)? {
+            Some(url) => {
+                Some(self.certificates.get(&url).await.ok_or(Rejection::CertificateUnavailable)?)
+            }
+            None => None,
+        };
+        if request.body.len() <= QUICK && !request.headers.contains_key(CONTENT_ENCODING) {
+            return Ok(provider.receive_with(&request, certificate.as_deref(), now)?);
+        }
+        let (provider, thread) = (provider.clone(), self.threads.clone().acquire_owned().await);
+        let verdict = spawn_blocking(move || {
+            let _thread = thread;
+            provider.receive_with(&request, certificate.as_deref(), now)
+        });
+        Ok(verdict.await.map_err(|_| Refusal::Overloaded)??)
+    }
+}
