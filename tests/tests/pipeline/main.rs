@@ -3,8 +3,10 @@
 
 mod cli;
 mod command;
+mod field;
 mod ingest;
 mod limits;
 mod once;
+mod providers;
 mod retries;
 mod url;
