@@ -1,6 +1,7 @@
 //! Each failure rule, with the fault staged at a chosen moment. `scripts/chaos` mixes them at random.
 #![allow(clippy::unwrap_used, reason = "a test's helpers should fail it on the spot")]
 
+mod batches;
 mod configs;
 mod crashes;
 mod full;

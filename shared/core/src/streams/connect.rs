@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use tokio::time::sleep;
 
-use super::{NATS, Streams};
+use super::{NATS, Streams, group_commit::GroupCommit};
 use crate::config::{Config, Nats, Pem};
 use crate::monitor::Readiness;
 
@@ -42,7 +42,8 @@ impl Streams {
 
         let jetstream =
             jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
-        Ok(Self { client, jetstream, namespace: config.namespace.clone() })
+        let group_commit = GroupCommit::start(&client, config.nats.replicas);
+        Ok(Self { client, jetstream, namespace: config.namespace.clone(), group_commit })
     }
 
     /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.

@@ -3,6 +3,7 @@
 mod backlog;
 mod connect;
 mod consumers;
+mod group_commit;
 mod message;
 mod provision;
 mod publish;
@@ -54,6 +55,7 @@ pub struct Streams {
     client: async_nats::Client,
     jetstream: jetstream::Context,
     namespace: Name,
+    group_commit: Option<group_commit::GroupCommit>,
 }
 
 impl Streams {

@@ -49,6 +49,7 @@ impl Streams {
             discard: DiscardPolicy::New,
             duplicate_window: DUPLICATE_WINDOW,
             num_replicas: config.nats.replicas,
+            allow_atomic_publish: stream == Stream::Events,
             ..Default::default()
         }
     }
@@ -98,6 +99,7 @@ impl Streams {
                 found.max_bytes
             },
             num_replicas: found.num_replicas.max(wanted.num_replicas),
+            allow_atomic_publish: wanted.allow_atomic_publish,
             ..found.clone()
         };
         if grown != found {

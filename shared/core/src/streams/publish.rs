@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use async_nats::Request;
-use async_nats::jetstream::{ErrorCode, publish::PublishAck, response::Response};
+use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::jetstream::{self, ErrorCode};
+use async_nats::{Client, HeaderMap, Request, Subject};
+use bytes::Bytes;
+use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
 use super::{Message, Stream, Streams};
 
 /// Under the 5 s after which Shopify and others give up.
-const ACK_WAIT: Duration = Duration::from_secs(4);
+pub(super) const ACK_WAIT: Duration = Duration::from_secs(4);
 
 /// A cluster's answer while the first copy of a message is still being committed.
 const DUPLICATE_IN_FLIGHT: ErrorCode = ErrorCode(10158);
@@ -31,7 +34,7 @@ pub enum PublishError {
 }
 
 impl PublishError {
-    fn unconfirmed(cause: impl ToString) -> Self {
+    pub(super) fn unconfirmed(cause: impl ToString) -> Self {
         Self::Unconfirmed(cause.to_string())
     }
 }
@@ -40,10 +43,15 @@ impl Streams {
     /// Stores a new event under its id.
     pub async fn store_event(&self, event: &Message) -> Result<Stored, PublishError> {
         let subject = self.subject(Stream::Events, &event.envelope.source);
-        self.publish(&subject, &event.envelope.id.to_string(), event).await
+        let outgoing = Outgoing::new(subject, &event.envelope.id.to_string(), event);
+        match self.group_commit.as_ref().filter(|group| group.takes(&outgoing)) {
+            Some(group) => self.in_time(group.store(outgoing)).await,
+            None => self.in_time(outgoing.publish(&self.client)).await,
+        }
     }
 
-    /// Stores a copy in Retries. `cause` names the occasion, so that repeating this step adds no second copy.
+    /// Stores a copy in Retries. `cause` names the occasion, so that repeating this step adds no
+    /// second copy.
     pub async fn store_retry(
         &self,
         destination: &str,
@@ -51,7 +59,8 @@ impl Streams {
         copy: &Message,
     ) -> Result<Stored, PublishError> {
         let message_id = format!("{destination}.{}.{cause}", copy.envelope.id);
-        self.publish(&self.subject(Stream::Retries, destination), &message_id, copy).await
+        let outgoing = Outgoing::new(self.subject(Stream::Retries, destination), &message_id, copy);
+        self.in_time(outgoing.publish(&self.client)).await
     }
 
     /// Stores a dead letter under its verdict, unless it is there.
@@ -66,59 +75,93 @@ impl Streams {
         // JetStream forgets ids after two minutes. If the look-up fails, a second letter does no harm.
         if let Ok(dead) = self.handle(Stream::Dead).await
             && let Ok(last) = dead.get_last_raw_message_by_subject(&subject).await
-            && last
-                .headers
-                .get(async_nats::header::NATS_MESSAGE_ID)
-                .is_some_and(|id| id.as_str() == message_id)
+            && last.headers.get(NATS_MESSAGE_ID).is_some_and(|id| id.as_str() == message_id)
         {
             return Ok(Stored { duplicate: true });
         }
-        self.publish(&subject, &message_id, copy).await
+        self.in_time(Outgoing::new(subject, &message_id, copy).publish(&self.client)).await
     }
 
-    async fn publish(
+    async fn in_time(
         &self,
-        subject: &str,
-        message_id: &str,
-        message: &Message,
+        store: impl Future<Output = Result<Stored, PublishError>>,
     ) -> Result<Stored, PublishError> {
         // The client would queue it, and the sender would wait for nothing.
         if !self.is_connected() {
             return Err(PublishError::unconfirmed("not connected"));
         }
-        let confirmed = async {
-            loop {
-                let request = Request::new()
-                    .headers(message.nats_headers(message_id))
-                    .payload(message.body.clone());
-                let reply =
-                    self.client.send_request(subject.to_owned(), request.timeout(None)).await;
-                let reply = reply.map_err(PublishError::unconfirmed)?;
-                match confirmation(&reply.payload) {
-                    Some(answer) => return answer,
-                    None => sleep(Duration::from_millis(10)).await,
-                }
-            }
-        };
-        timeout(ACK_WAIT, confirmed)
+        timeout(ACK_WAIT, store)
             .await
             .unwrap_or_else(|_| Err(PublishError::unconfirmed("no answer in 4 s")))
     }
 }
 
-/// `None` means ask again.
-fn confirmation(reply: &[u8]) -> Option<Result<Stored, PublishError>> {
-    Some(match serde_json::from_slice::<Response<PublishAck>>(reply) {
-        // A cluster can call a message that it never stored a duplicate, of sequence 0.
-        Ok(Response::Ok(ack)) if ack.sequence == 0 => Err(PublishError::unconfirmed("sequence 0")),
-        Ok(Response::Ok(ack)) => Ok(Stored { duplicate: ack.duplicate }),
-        Ok(Response::Err { error }) if error.error_code() == DUPLICATE_IN_FLIGHT => return None,
-        Ok(Response::Err { error }) if error.to_string().contains("maximum bytes exceeded") => {
-            Err(PublishError::Full)
+/// A message as it goes on the wire. The caller bounds every wait.
+pub(super) struct Outgoing {
+    pub subject: Subject,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Outgoing {
+    fn new(subject: String, message_id: &str, message: &Message) -> Self {
+        Self {
+            subject: subject.into(),
+            headers: message.nats_headers(message_id),
+            body: message.body.clone(),
         }
-        Ok(Response::Err { error }) => Err(PublishError::unconfirmed(error)),
-        Err(error) => Err(PublishError::unconfirmed(error)),
-    })
+    }
+
+    pub async fn publish(&self, client: &Client) -> Result<Stored, PublishError> {
+        loop {
+            let ack = self.request(client, self.headers.clone()).await?;
+            if !ack.is_refusal(DUPLICATE_IN_FLIGHT) {
+                return ack.stored();
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    pub async fn request(
+        &self,
+        client: &Client,
+        headers: HeaderMap,
+    ) -> Result<PubAck, PublishError> {
+        let request = Request::new().headers(headers).payload(self.body.clone()).timeout(None);
+        let reply = client
+            .send_request(self.subject.clone(), request)
+            .await
+            .map_err(PublishError::unconfirmed)?;
+        serde_json::from_slice(&reply.payload).map_err(PublishError::unconfirmed)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PubAck {
+    error: Option<jetstream::Error>,
+    seq: u64,
+    duplicate: bool,
+    /// How many messages an atomic batch stored.
+    pub count: usize,
+}
+
+impl PubAck {
+    pub fn is_refusal(&self, code: ErrorCode) -> bool {
+        self.error.as_ref().is_some_and(|error| error.error_code() == code)
+    }
+
+    pub fn stored(&self) -> Result<Stored, PublishError> {
+        match &self.error {
+            Some(error) if error.to_string().contains("maximum bytes exceeded") => {
+                Err(PublishError::Full)
+            }
+            Some(error) => Err(PublishError::unconfirmed(error)),
+            // A cluster can call a message that it never stored a duplicate, of sequence 0.
+            None if self.seq == 0 => Err(PublishError::unconfirmed("sequence 0")),
+            None => Ok(Stored { duplicate: self.duplicate }),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -127,14 +170,11 @@ mod tests {
 
     #[test]
     fn only_a_real_sequence_counts_as_stored() {
-        let read = |reply: &str| confirmation(reply.as_bytes());
-        assert!(matches!(read(r#"{"stream":"s","seq":7}"#), Some(Ok(Stored { duplicate: false }))));
-        assert!(matches!(
-            read(r#"{"stream":"s","seq":7,"duplicate":true}"#),
-            Some(Ok(Stored { duplicate: true }))
-        ));
-        assert!(matches!(read(r#"{"stream":"s","seq":0,"duplicate":true}"#), Some(Err(_))));
-        assert!(matches!(read(""), Some(Err(_))));
-        assert!(read(r#"{"error":{"code":409,"err_code":10158},"stream":"s","seq":0}"#).is_none());
+        let read = |reply| serde_json::from_str::<PubAck>(reply).unwrap().stored();
+        assert!(matches!(read(r#"{"seq":7}"#), Ok(Stored { duplicate: false })));
+        assert!(matches!(read(r#"{"seq":7,"duplicate":true}"#), Ok(Stored { duplicate: true })));
+        assert!(read(r#"{"seq":0,"duplicate":true}"#).is_err());
+        assert!(read(r#"{"seq":7,"error":{"code":409,"err_code":10158}}"#).is_err());
+        assert!(read("{}").is_err());
     }
 }
