@@ -1,12 +1,12 @@
 //! Taking a record's lock, keeping it, and trading it for a verdict.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hookonce_core::id::{EventId, Token};
 use hookonce_core::reason::Reason;
-use serde::Serialize;
 
-use crate::records::millis;
+use crate::script::{Ask, millis};
 use crate::{Record, Records, State};
 
 /// What a claim asks for.
@@ -44,7 +44,7 @@ pub struct Lease {
     id: EventId,
     length: Duration,
     record: Record,
-    claimed: String,
+    claimed: Arc<str>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -72,38 +72,22 @@ pub enum Verdict {
     },
 }
 
-/// A request to `record.lua`, which would read a JSON null as true.
-#[derive(Serialize)]
-struct Ask<'a> {
-    step: &'static str,
-    token: &'a str,
-    seq: u64,
-    lease_ms: u64,
-    timeout_ms: u64,
-    max_attempts: u32,
-    hold: bool,
-    take_over: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reopens: Option<&'a Token>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    generation: Option<&'a Token>,
-}
-
 impl Records {
     pub async fn claim(&self, id: EventId, terms: &Terms) -> anyhow::Result<Claim> {
         let ask = Ask {
             step: "claim",
             token: terms.token.as_str(),
-            seq: terms.sequence,
-            lease_ms: millis(terms.lease),
-            timeout_ms: millis(terms.timeout),
-            max_attempts: terms.max_attempts,
+            seq: Some(terms.sequence),
+            lease_ms: Some(millis(terms.lease)),
+            timeout_ms: Some(millis(terms.timeout)),
+            max_attempts: Some(terms.max_attempts),
             hold: terms.hold,
             take_over: terms.take_over,
             reopens: terms.reopens.as_ref(),
             generation: terms.generation.as_ref(),
+            ..Ask::default()
         };
-        let answer = self.run(id, &ask, "").await?;
+        let answer = self.run(id, &ask, Arc::default()).await?;
         Ok(match (answer.word.as_str(), answer.record()) {
             (_, Err(error)) => Claim::Unreadable(error),
             ("claimed", Ok(record)) => Claim::Won(Lease {
@@ -111,7 +95,7 @@ impl Records {
                 id,
                 length: terms.lease,
                 record,
-                claimed: answer.stored,
+                claimed: answer.stored.into(),
             }),
             ("abandoned", _) => Claim::Abandoned,
             ("buried", Ok(record)) => Claim::Buried(record),
@@ -127,8 +111,13 @@ impl Lease {
     }
 
     pub async fn renew(&self) -> anyhow::Result<Ownership> {
-        let ask = serde_json::json!({ "step": "renew", "token": self.record.token, "lease_ms": millis(self.length) });
-        let answer = self.records.run(self.id, &ask, &self.claimed).await?;
+        let ask = Ask {
+            step: "renew",
+            token: self.record.token.as_str(),
+            lease_ms: Some(millis(self.length)),
+            ..Ask::default()
+        };
+        let answer = self.records.run(self.id, &ask, self.claimed.clone()).await?;
         Ok(if answer.word == "owned" { Ownership::Owned(()) } else { Ownership::Lost })
     }
 
@@ -139,28 +128,25 @@ impl Lease {
         status: Option<i32>,
         output: &str,
     ) -> anyhow::Result<Ownership<Record>> {
-        use serde_json::json;
-
-        let mut ask = match verdict {
+        let token = self.record.token.as_str();
+        let output = Some(output).filter(|output| !output.is_empty());
+        let ask = Ask { step: "settle", token, status, output, ..Ask::default() };
+        let ask = match *verdict {
             Verdict::Completed { keep } => {
-                json!({ "state": State::Completed, "keep_ms": millis(*keep) })
+                Ask { state: Some(State::Completed), keep_ms: Some(millis(keep)), ..ask }
             }
-            Verdict::Failed { error, delay, refund } => {
-                json!({ "state": State::Failed, "error": error, "delay_ms": millis(*delay), "refund": refund })
-            }
-            Verdict::Dead { error, reason } => {
-                json!({ "state": State::Dead, "error": error, "reason": reason })
+            Verdict::Failed { ref error, delay, refund } => Ask {
+                state: Some(State::Failed),
+                error: Some(error),
+                delay_ms: Some(millis(delay)),
+                refund,
+                ..ask
+            },
+            Verdict::Dead { ref error, reason } => {
+                Ask { state: Some(State::Dead), error: Some(error), reason: Some(reason), ..ask }
             }
         };
-        ask["step"] = "settle".into();
-        ask["token"] = self.record.token.as_str().into();
-        if let Some(status) = status {
-            ask["status"] = status.into();
-        }
-        if !output.is_empty() {
-            ask["output"] = output.into();
-        }
-        let answer = self.records.run(self.id, &ask, &self.claimed).await?;
+        let answer = self.records.run(self.id, &ask, self.claimed.clone()).await?;
         Ok(if answer.word == "owned" {
             Ownership::Owned(answer.record()?)
         } else {

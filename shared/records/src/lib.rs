@@ -8,6 +8,7 @@ mod presence;
 mod record;
 mod records;
 mod redis;
+mod script;
 
 pub use lease::{Claim, Lease, Ownership, Terms, Verdict};
 pub use presence::Presence;

@@ -1,8 +1,8 @@
--- The record's state machine. Every change is one run of this script.
+-- The record's state machine. Every change is one step of this script.
 --
--- KEYS: the record; the time at which a person last made the destination's retries due.
--- ARGV: the request, as JSON; for a lease, the record as it was claimed.
--- Returns: a word, the milliseconds worth waiting, and the record.
+-- KEYS: the time at which a person last made the destination's retries due; then a record for each step.
+-- ARGV, for each step: the request, as JSON; for a lease, the record as it was claimed.
+-- Returns, for each step: a word, the milliseconds worth waiting, and the record.
 --
 -- A caller that hears nothing repeats its request with the same token, so each step
 -- first checks whether it has already happened.
@@ -12,20 +12,16 @@ local FINAL = { COMPLETED = true, DEAD = true, DISCARDED = true }
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local ask = cjson.decode(ARGV[1])
-local stored = redis.call('GET', KEYS[1])
-local record = stored and cjson.decode(stored)
 
-if record and record.v ~= VERSION then
-  return { 'newer', 0, stored }
-end
+-- Of the step in hand.
+local key, ask, claimed, stored, record
 
 local function save(keep_ms)
   stored = cjson.encode(record)
   if keep_ms then
-    redis.call('SET', KEYS[1], stored, 'PX', keep_ms)
+    redis.call('SET', key, stored, 'PX', keep_ms)
   else
-    redis.call('SET', KEYS[1], stored)
+    redis.call('SET', key, stored)
   end
 end
 
@@ -71,7 +67,7 @@ function steps.claim()
   elseif FINAL[record.state] then
     return 'found'
   elseif record.state == 'FAILED' then
-    if now < record.due and record.at > tonumber(redis.call('GET', KEYS[2]) or 0) then
+    if now < record.due and record.at > tonumber(redis.call('GET', KEYS[1]) or 0) then
       return 'found', record.due - now
     end
   else
@@ -99,7 +95,7 @@ end
 
 -- If Redis lost the record, the owner puts it back, which spares the event a second run.
 local function is_ours()
-  record = record or cjson.decode(ARGV[2])
+  record = record or cjson.decode(claimed)
   return record.token == ask.token
 end
 
@@ -148,5 +144,21 @@ function steps.discard()
   return 'found'
 end
 
-local word, wait = steps[ask.step]()
-return { word, wait or 0, stored or '' }
+-- A record that is damaged or from a newer release is left alone, and spoils no other step.
+local function load()
+  stored = redis.call('GET', key)
+  record = stored and cjson.decode(stored)
+  return not record or record.v == VERSION
+end
+
+local answers = {}
+for i = 1, #KEYS - 1 do
+  key, ask, claimed, stored = KEYS[i + 1], cjson.decode(ARGV[2 * i - 1]), ARGV[2 * i], nil
+  local word, wait = 'unreadable', 0
+  local loaded, readable = pcall(load)
+  if loaded and readable then
+    word, wait = steps[ask.step]()
+  end
+  answers[i] = { word, wait or 0, stored or '' }
+end
+return answers

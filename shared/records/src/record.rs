@@ -18,6 +18,8 @@ pub enum State {
 /// Times are by Redis's clock, so workers' clocks need not agree.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Record {
+    #[serde(rename = "v")]
+    pub(crate) version: u32,
     pub state: State,
     pub attempts: u32,
     /// The event's sequence in the Events stream.

@@ -1,30 +1,25 @@
 //! The records of one destination.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hookonce_core::id::{EventId, Token};
-use redis::Script;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use crate::script::{Answer, Ask, Runner, Step, millis};
 use crate::{Record, Redis};
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("record.lua")));
 const VERSION: u32 = 1;
+/// Holds the time at which a person last made the retries due.
+const DUE: &str = "due";
 
 #[derive(Clone)]
 pub struct Records {
     pub(crate) redis: Redis,
     prefix: Arc<str>,
-}
-
-/// What `record.lua` answered.
-pub(crate) struct Answer {
-    pub word: String,
-    pub wait: Duration,
-    pub stored: String,
+    script: Arc<Runner>,
 }
 
 impl Answer {
@@ -43,7 +38,9 @@ pub enum Discard {
 
 impl Records {
     pub fn new(redis: &Redis, namespace: &str, destination: &str) -> Self {
-        Self { redis: redis.clone(), prefix: format!("{namespace}:{destination}:").into() }
+        let prefix = format!("{namespace}:{destination}:");
+        let script = Arc::new(Runner::new(redis, format!("{prefix}{DUE}")));
+        Self { redis: redis.clone(), prefix: prefix.into(), script }
     }
 
     /// Base64, because at millions of records the key is a good part of Redis's memory.
@@ -68,10 +65,16 @@ impl Records {
         keep: Duration,
         erase: bool,
     ) -> anyhow::Result<Discard> {
-        let ask = serde_json::json!({
-            "step": "discard", "token": Token::random(), "seq": sequence, "keep_ms": millis(keep), "erase": erase,
-        });
-        let answer = self.run(id, &ask, "").await?;
+        let token = Token::random();
+        let ask = Ask {
+            step: "discard",
+            token: token.as_str(),
+            seq: Some(sequence),
+            keep_ms: Some(millis(keep)),
+            erase,
+            ..Ask::default()
+        };
+        let answer = self.run(id, &ask, Arc::default()).await?;
         Ok(if answer.word == "running" {
             Discard::Running
         } else {
@@ -83,20 +86,17 @@ impl Records {
     pub async fn make_retries_due(&self) -> anyhow::Result<()> {
         let (seconds, micros): (u64, u64) = self.redis.query(&redis::cmd("TIME")).await?;
         self.redis
-            .query(redis::cmd("SET").arg(self.named_key("due")).arg(seconds * 1000 + micros / 1000))
+            .query(redis::cmd("SET").arg(self.named_key(DUE)).arg(seconds * 1000 + micros / 1000))
             .await
     }
 
     pub(crate) async fn run(
         &self,
         id: EventId,
-        ask: &impl Serialize,
-        claimed: &str,
+        ask: &Ask<'_>,
+        claimed: Arc<str>,
     ) -> anyhow::Result<Answer> {
-        let mut script = SCRIPT.key(self.key(id));
-        script.key(self.named_key("due")).arg(serde_json::to_string(ask)?).arg(claimed);
-        let (word, wait, stored) = self.redis.invoke(&script).await?;
-        Ok(Answer { word, wait: Duration::from_millis(wait), stored })
+        self.script.run(Step { key: self.key(id), ask: serde_json::to_string(ask)?, claimed }).await
     }
 }
 
@@ -106,16 +106,15 @@ fn decode(stored: &str) -> anyhow::Result<Record> {
         v: u32,
     }
 
-    let Version { v } = serde_json::from_str(stored).context("its record in Redis is damaged")?;
-    if v != VERSION {
-        bail!(
-            "its record has format version {v}, and this release reads {VERSION}; upgrade hookonce"
-        );
+    match serde_json::from_str::<Record>(stored) {
+        Ok(record) if record.version == VERSION => Ok(record),
+        _ => match serde_json::from_str(stored) {
+            Ok(Version { v }) if v > VERSION => {
+                bail!(
+                    "its record has format version {v}, and this release reads {VERSION}; upgrade hookonce"
+                )
+            }
+            _ => bail!("its record in Redis is damaged; deleting that key lets it run"),
+        },
     }
-    serde_json::from_str(stored).context("its record in Redis is damaged")
-}
-
-/// Never zero, which Redis refuses as a lifetime.
-pub(crate) fn millis(duration: Duration) -> u64 {
-    (duration.as_millis() as u64).max(1)
 }

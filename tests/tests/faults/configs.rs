@@ -95,7 +95,7 @@ async fn prune_deletes_an_orphan_only_once_it_is_owed_nothing() {
 }
 
 #[tokio::test]
-async fn data_from_a_newer_release_is_left_in_place() {
+async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
     let app = Pipeline::to_sink("").await;
     let (ingest, worker) = app.start().await;
     let mut headers = async_nats::HeaderMap::new();
@@ -110,6 +110,8 @@ async fn data_from_a_newer_release_is_left_in_place() {
         .unwrap();
     let key = app.records("app").key(event_id("newer"));
     app.redis.command::<()>(&["SET", &key, r#"{"v":2}"#]).await;
+    app.redis.command::<()>(&["LPUSH", &app.records("app").key(event_id("damaged")), "x"]).await;
+    ingest.post("damaged").await;
     ingest.post("newer").await;
     ingest.post("plain").await;
 
@@ -117,8 +119,9 @@ async fn data_from_a_newer_release_is_left_in_place() {
     worker
         .logs("its record has format version 2, and this release reads 1; upgrade hookonce")
         .await;
+    worker.logs("its record in Redis is damaged").await;
     app.reaches("app", "plain", State::Completed).await;
-    app.owes("app", [2, 0, 0]).await;
+    app.owes("app", [3, 0, 0]).await;
     assert_eq!(app.redis.command::<String>(&["GET", &key]).await, r#"{"v":2}"#);
     assert_eq!(app.sink.ids(), ["plain"]);
 }
