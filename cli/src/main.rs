@@ -39,6 +39,9 @@ enum Command {
     Prune(prune::Prune),
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let Arguments { command, flags } = Arguments::parse();

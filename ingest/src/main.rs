@@ -11,6 +11,9 @@ struct Arguments {
     flags: Flags,
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let flags = Arguments::parse().flags;

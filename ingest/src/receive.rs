@@ -13,7 +13,7 @@ use hookonce_core::streams::{Message, Stored, Streams};
 use hookonce_core::text::{printable, truncate};
 use hookonce_providers::{Received, Reply, Verified};
 use serde_json::json;
-use tracing::{info, warn};
+use tracing::{Instrument, debug_span, info, warn};
 
 use crate::Ingest;
 use crate::limits::{Claim, Connection, read_body};
@@ -31,7 +31,8 @@ pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Res
         return Refusal::UnknownSource.into_response();
     };
     let started = Instant::now();
-    match ingest.accept(source, request).await {
+    let span = debug_span!("receive", otel.kind = "server", source = %source.name);
+    match ingest.accept(source, request).instrument(span).await {
         Ok(response) => {
             ingest.metrics.acknowledged(&source.name, started.elapsed());
             response

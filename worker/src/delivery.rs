@@ -10,6 +10,7 @@ use hookonce_core::config::OnUnknown;
 use hookonce_core::id::Token;
 use hookonce_core::reason::Reason;
 use hookonce_core::streams::{Letter, Message, Origin, Stream};
+use hookonce_core::traces;
 use hookonce_records::{Claim, Lease, Ownership, REDIS, Record, State, Terms, Verdict};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, error, info, info_span, warn};
@@ -39,6 +40,7 @@ pub async fn deliver(route: Arc<Route>, held: Held, is_probe: bool) {
         Ok(message) => {
             let span =
                 info_span!("delivery", destination = %route.name, event = %message.envelope.id);
+            traces::join(&span, message.envelope.traceparent.as_deref());
             let delivery =
                 Delivery { route: &route, held: &held, message: Arc::new(message), is_probe };
             tokio::select! {

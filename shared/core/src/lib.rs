@@ -14,3 +14,5 @@ pub mod streams;
 pub mod telemetry;
 pub mod text;
 pub mod tls;
+#[cfg(feature = "traces")]
+pub mod traces;

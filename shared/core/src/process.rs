@@ -80,6 +80,8 @@ pub async fn listen(name: &str, address: SocketAddr) -> anyhow::Result<TcpListen
 
 /// Ends `main` with the error and its causes, and no backtrace.
 pub fn exit(result: anyhow::Result<()>) -> ExitCode {
+    #[cfg(feature = "traces")]
+    crate::traces::flush();
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error:#}");
     ExitCode::FAILURE

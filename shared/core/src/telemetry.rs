@@ -1,4 +1,4 @@
-//! Logs.
+//! Sets up logs and traces.
 
 use std::io::{IsTerminal, stderr};
 
@@ -17,11 +17,21 @@ pub fn init(format: LogFormat) {
         LogFormat::Text => layer.with_ansi(stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    _ = tracing_subscriber::registry().with(layer.with_filter(filter())).try_init();
+    #[cfg(feature = "traces")]
+    let traces = crate::traces::layer();
+    #[cfg(not(feature = "traces"))]
+    let traces = anyhow::Ok(None);
+
+    let mut layers = vec![layer.with_filter(filter()).boxed()];
+    let traces = traces.map(|traces| layers.extend(traces));
+    _ = tracing_subscriber::registry().with(layers).try_init();
+    if let Err(error) = traces {
+        tracing::warn!("traces are off; check the OTEL_* variables: {error:#}");
+    }
 }
 
 /// `RUST_LOG`, or else `info`.
-pub fn filter() -> EnvFilter {
+fn filter() -> EnvFilter {
     let wanted = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".into());
     // The client libraries log payloads and credentials at their lower levels.
     EnvFilter::new(format!("async_nats=off,tokio_postgres=off,{wanted}"))

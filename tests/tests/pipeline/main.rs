@@ -9,4 +9,5 @@ mod limits;
 mod once;
 mod providers;
 mod retries;
+mod traces;
 mod url;

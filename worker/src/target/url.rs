@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hookonce_core::client::{Client, client, strip_hop_by_hop};
 use hookonce_core::config::{Config, Destination, Name, Pem, Secret};
-use hookonce_core::text::ascii;
+use hookonce_core::{text::ascii, traces};
 use hookonce_providers::{Provider, Signer};
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Request, Response, Uri};
@@ -155,6 +155,9 @@ impl Url {
         headers.insert("hookonce-source", event.source().try_into()?);
         if let Some(event_type) = event.event_type() {
             headers.insert("hookonce-event-type", (*ascii(event_type)).try_into()?);
+        }
+        if let Some(traceparent) = traces::traceparent() {
+            headers.insert(traces::TRACEPARENT, traceparent.try_into()?);
         }
         headers.insert("hookonce-attempt", event.attempt().into());
         headers.insert("hookonce-received-at", format!("{:.3}", envelope.received_at).try_into()?);

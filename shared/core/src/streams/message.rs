@@ -44,6 +44,8 @@ pub struct Envelope {
     /// Cut from a batch, so the provider's signature no longer fits the body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub split: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 impl Envelope {
@@ -133,6 +135,7 @@ impl Message {
                 .collect(),
             query: webhook.query,
             split: webhook.split,
+            traceparent: crate::traces::traceparent(),
         };
         let stored = encode(&envelope);
         let fits = stored.as_str().len() <= MAX_ENVELOPE;

@@ -1,0 +1,241 @@
+//! What is measured. Each case has fresh servers, and checks that all it counted really happened.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use hookonce_core::streams::Stream;
+use hookonce_tests::{Nats, Pipeline, Process, Redis, Service, free_port, until};
+
+use crate::load::{Load, Outcome, SECRET, body};
+use crate::raw;
+use crate::report::{Meter, Sample};
+
+/// NATS syncs before each ack, except in the `Unsynced` cases and those that work off a backlog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Case {
+    Express,
+    Ingest,
+    PlainIngest,
+    IngestDuplicates,
+    PlainIngestDuplicates,
+    IngestAlone,
+    PlainIngestAlone,
+    RawPublishAlone,
+    IngestUnsynced,
+    RawPublishUnsynced,
+    Worker,
+    WorkerMillion,
+    RawPull,
+    EndToEnd,
+    Proxy,
+}
+
+const BACKLOG: u64 = 100_000;
+
+impl Case {
+    pub async fn run(self, duration: Duration) -> Sample {
+        let busy = Load { connections: 256, duration, most: u64::MAX, duplicates: false };
+        let (alone, repeating) =
+            (Load { connections: 1, ..busy }, Load { duplicates: true, ..busy });
+        let app = &self.pipeline().await;
+        match self {
+            Self::Express => express(app, busy).await,
+            Self::Ingest | Self::IngestUnsynced => ingest(app, &[app.ingest().await], busy).await,
+            Self::IngestDuplicates => {
+                ingest(app, &[app.ingest().await, app.ingest().await], repeating).await
+            }
+            Self::IngestAlone => ingest(app, &[app.ingest().await], alone).await,
+            Self::PlainIngest => ingest(app, &plain_ingests(app, 1).await, busy).await,
+            Self::PlainIngestDuplicates => {
+                ingest(app, &plain_ingests(app, 2).await, repeating).await
+            }
+            Self::PlainIngestAlone => ingest(app, &plain_ingests(app, 1).await, alone).await,
+            Self::RawPublishAlone => raw_publish(app, alone).await,
+            Self::RawPublishUnsynced => raw_publish(app, busy).await,
+            Self::Worker => worker(app, BACKLOG).await,
+            Self::WorkerMillion => worker(app, 1_000_000).await,
+            Self::RawPull => raw_pull(app).await,
+            Self::EndToEnd => end_to_end(app, busy).await,
+            Self::Proxy => proxy(app, busy).await,
+        }
+    }
+
+    async fn pipeline(self) -> Pipeline {
+        use Case::*;
+        let nats = match self {
+            IngestUnsynced | RawPublishUnsynced | Worker | WorkerMillion | RawPull => {
+                "jetstream { store_dir: data, max_file_store: 1TB }"
+            }
+            _ => "",
+        };
+        let redis = if self == EndToEnd { "" } else { "appendfsync everysec" };
+        let config = format!(
+            r#"[worker]
+               [sources.bench]
+               path = "/hook"
+               provider = "hmac"
+               secret = "{SECRET}"
+               hmac = {{ header = "X-Signature", prefix = "sha256=" }}
+               id = "body:/id"
+               type = "body:/type"
+               [destinations.billing]
+               sources = ["bench"]
+               handler = "nothing"
+               concurrency = 256"#
+        );
+        Pipeline::on(Nats::with(nats).await, Redis::with(redis).await, &config).await
+    }
+}
+
+async fn listening(url: &str) {
+    until("it listens", async || {
+        std::net::TcpStream::connect(url.trim_start_matches("http://")).is_ok()
+    })
+    .await;
+}
+
+async fn play(app: &Pipeline, role: &str) -> Service {
+    let service = app.spawn("bench", &["--role", role], &[]);
+    listening(&service.url).await;
+    service
+}
+
+async fn plain_ingests(app: &Pipeline, count: usize) -> Vec<Service> {
+    // It makes the streams.
+    drop(app.ingest().await);
+    join_all((0..count).map(|_| play(app, "plain-ingest"))).await
+}
+
+async fn assert_stored(app: &Pipeline, outcome: &Outcome) {
+    let events = app.streams().await.get(Stream::Events).await.unwrap();
+    assert_eq!(events.cached_info().state.messages, outcome.unique);
+}
+
+async fn assert_recorded(app: &Pipeline, count: u64, value: &str) {
+    let script = "local n = 0
+        for _, key in ipairs(redis.call('KEYS', '*')) do
+          local stored = redis.pcall('GET', key)
+          if type(stored) == 'string' and stored:find(ARGV[1], 1, true) then n = n + 1 end
+        end
+        return n";
+    // Not through hookonce's client, whose deadline a million keys would pass.
+    let mut redis = redis::Client::open(app.redis.url()).unwrap().get_connection().unwrap();
+    assert_eq!(
+        redis::cmd("EVAL").arg(script).arg(0).arg(value).query::<u64>(&mut redis).unwrap(),
+        count
+    );
+}
+
+async fn express(app: &Pipeline, load: Load) -> Sample {
+    let port = free_port();
+    let node = Process::start("node", |node| {
+        node.args(["--eval", include_str!("express.js")])
+            .env("NODE_ENV", "production")
+            .env("NODE_PATH", "/usr/share/nodejs");
+        node.env("PORT", port.to_string()).env("REDIS_URL", app.redis.url()).env("SECRET", SECRET)
+    });
+    let url = format!("http://127.0.0.1:{port}");
+    listening(&url).await;
+    // Lets its compiler warm up.
+    Load { duration: Duration::from_secs(1), ..load }.post(&[&url]).await;
+    app.redis.command::<()>(&["FLUSHALL"]).await;
+
+    let meter = Meter::start(app, [node.id()]);
+    let outcome = load.post(&[&url]).await;
+    let sample = meter.of_requests(&outcome);
+    assert_recorded(app, outcome.unique, "COMPLETED").await;
+    sample
+}
+
+async fn ingest(app: &Pipeline, ingests: &[Service], load: Load) -> Sample {
+    let meter = Meter::start(app, ingests.iter().map(|ingest| ingest.id()));
+    let outcome = load.post(&Vec::from_iter(ingests.iter().map(|ingest| &*ingest.url))).await;
+    let sample = meter.of_requests(&outcome);
+    assert_stored(app, &outcome).await;
+    sample
+}
+
+async fn raw_publish(app: &Pipeline, load: Load) -> Sample {
+    drop(app.ingest().await);
+    let streams = &app.streams().await;
+    let sender = |_| {
+        async |number: u64| {
+            _ = raw::publish(streams.jetstream(), &format!("{number:064}"), body(number).into())
+                .await
+        }
+    };
+    let meter = Meter::start(app, []);
+    let outcome = load.drive((0..load.connections).map(sender)).await;
+    let sample = meter.of_requests(&outcome);
+    assert_stored(app, &outcome).await;
+    sample
+}
+
+async fn fill(app: &Pipeline, count: u64) {
+    let load = Load {
+        connections: 256,
+        duration: Duration::from_secs(600),
+        most: count,
+        duplicates: false,
+    };
+    assert_eq!(load.post(&[&app.ingest().await.url]).await.unique, count);
+}
+
+async fn acked(app: &Pipeline, consumer: &str, count: u64) {
+    let events = app.streams().await.handle(Stream::Events).await.unwrap();
+    let floor = async || events.consumer_info(consumer).await.unwrap().ack_floor.stream_sequence;
+    for milestone in (0..count).step_by(BACKLOG as usize).chain([count]) {
+        until("the backlog is worked off", async || floor().await >= milestone).await;
+    }
+}
+
+async fn worker(app: &Pipeline, count: u64) -> Sample {
+    fill(app, count).await;
+    let used_memory = async || {
+        app.redis.command::<redis::InfoDict>(&["INFO"]).await.get::<f64>("used_memory").unwrap()
+    };
+    let before = used_memory().await;
+    let (started, worker) = (Instant::now(), app.spawn("bench", &["--role", "worker"], &[]));
+    let meter = Meter::start(app, [worker.id()]);
+    acked(app, "billing", count).await;
+    let sample = meter.of_events(count, started);
+    drop(worker);
+    let record_bytes = Some((used_memory().await - before) / count as f64);
+    assert_recorded(app, count, "COMPLETED").await;
+    Sample { record_bytes, ..sample }
+}
+
+async fn raw_pull(app: &Pipeline) -> Sample {
+    fill(app, BACKLOG).await;
+    let streams = app.streams().await;
+    let (started, meter) = (Instant::now(), Meter::start(app, []));
+    raw::pull_and_ack(&streams, BACKLOG).await;
+    acked(app, "raw", BACKLOG).await;
+    meter.of_events(BACKLOG, started)
+}
+
+async fn end_to_end(app: &Pipeline, load: Load) -> Sample {
+    let (ingest, worker) =
+        (app.ingest().await, app.spawn("bench", &["--role", "worker"], &[]).ready().await);
+    let meter = Meter::start(app, [ingest.id(), worker.id()]);
+    let outcome = load.post(&[&ingest.url]).await;
+    acked(app, "billing", outcome.unique).await;
+    let sample = meter.of_events(outcome.unique, outcome.started);
+    assert_recorded(app, outcome.unique, "COMPLETED").await;
+    sample
+}
+
+async fn proxy(app: &Pipeline, load: Load) -> Sample {
+    let (upstream, listen) = (play(app, "upstream").await, format!("127.0.0.1:{}", free_port()));
+    app.configure(&format!(
+        "[proxies.api]\nlisten = {listen:?}\nupstream = {:?}\nscope = []\n[worker]",
+        upstream.url
+    ));
+    let proxy = app.spawn("hookonce", &["proxy"], &[]);
+    listening(&listen).await;
+    let meter = Meter::start(app, [proxy.id()]);
+    let outcome = load.post(&[&listen]).await;
+    let sample = meter.of_requests(&outcome);
+    assert_eq!(app.redis.command::<u64>(&["DBSIZE"]).await, outcome.unique);
+    sample
+}
