@@ -60,6 +60,10 @@ impl Ingest {
             Received::Handshake(reply) => return Ok(respond(reply)),
             Received::Events { events, reply } => (events, reply),
         };
+        // Only now, so that forgeries cannot spend what the provider is allowed.
+        if let Some(allowance) = &source.allowance {
+            allowance.spend()?;
+        }
 
         // A batch's items are copies, which the claim on its body does not cover.
         let copied = events.iter().map(Verified::copied_len).sum();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
-use hookonce_core::{problem::Problem, streams::PublishError};
+use hookonce_core::{config::Rate, problem::Problem, streams::PublishError};
 use hookonce_providers::Rejection;
 use http::{StatusCode, header::ALLOW};
 
@@ -22,6 +22,8 @@ pub enum Refusal {
     TooSlow,
     #[error("not stored, as the limit on bytes in flight is reached; send it again")]
     Overloaded,
+    #[error("not stored, as this source's `rate_limit` is {rate}; send it again")]
+    RateLimited { rate: Rate, wait: Duration },
     #[error(transparent)]
     Rejected(#[from] Rejection),
     #[error("not stored, as NATS is not ready; send it again")]
@@ -38,6 +40,7 @@ impl Refusal {
             Self::TooLarge(_) => "too_large",
             Self::HeadersTooLarge => "headers_too_large",
             Self::BrokenBody => "broken_body",
+            Self::RateLimited { .. } => "rate_limited",
             Self::TooSlow => "too_slow",
             Self::Overloaded => "overloaded",
             Self::Rejected(rejection) => rejection.reason(),
@@ -52,6 +55,7 @@ impl Refusal {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::BrokenBody => StatusCode::BAD_REQUEST,
+            Self::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Rejected(rejection) => rejection.status(),
             Self::Overloaded | Self::NotReady | Self::NotStored(_) => {
@@ -64,6 +68,9 @@ impl Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let problem = Problem::new(self.status(), self.to_string());
+        if let Self::RateLimited { wait, .. } = self {
+            return problem.retry_after(wait).into_response();
+        }
         match self.status() {
             StatusCode::SERVICE_UNAVAILABLE => {
                 problem.retry_after(Duration::from_secs(5)).into_response()

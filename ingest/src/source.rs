@@ -10,10 +10,13 @@ use hookonce_core::streams::Streams;
 use hookonce_providers::Provider;
 use tracing::warn;
 
+use crate::limits::Allowance;
+
 pub struct Source {
     pub name: Name,
     pub provider: Arc<Provider>,
     pub dedup_window: Duration,
+    pub allowance: Option<Allowance>,
     max_body: u64,
 }
 
@@ -34,6 +37,7 @@ impl Sources {
                 name: name.clone(),
                 provider: Arc::new(source.open(name)?),
                 dedup_window: source.dedup_window(),
+                allowance: source.rate_limit.map(Allowance::new),
                 max_body: source.max_body(),
             };
             sources.insert(source.path(name), opened);

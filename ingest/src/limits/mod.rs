@@ -3,7 +3,9 @@
 mod body;
 mod connections;
 mod memory;
+mod rate;
 
 pub use body::read_body;
 pub use connections::{Connection, Connections};
 pub use memory::{Claim, Memory};
+pub use rate::Allowance;

@@ -37,6 +37,29 @@ fn head(length: usize) -> String {
 }
 
 #[tokio::test]
+async fn forgeries_do_not_spend_a_sources_rate_limit() {
+    let app =
+        Pipeline::new("[sources.s]\nprovider = \"token\"\nsecret = \"t\"\nrate_limit = \"2/h\"")
+            .await;
+    let ingest = app.ingest().await;
+    let offer =
+        async |token| post(&format!("{}/webhooks/s?token={token}", ingest.url), &[], "").await;
+    for (token, status) in [("x", 401), ("x", 401), ("x", 401), ("t", 200), ("t", 200), ("x", 401)]
+    {
+        assert_eq!(offer(token).await.status, status);
+    }
+    let refused = offer("t").await;
+    assert!(
+        refused.status == 429 && refused.text().contains("2 requests in 3600 s"),
+        "{refused:?}"
+    );
+    let wait: u32 = refused.headers["retry-after"].to_str().unwrap().parse().unwrap();
+    assert!((1700..=1800).contains(&wait));
+    ingest.post("another source").await;
+    assert_eq!(app.stored(Stream::Events).await.len(), 3);
+}
+
+#[tokio::test]
 async fn oversized_headers_get_431() {
     let app = Pipeline::new("").await;
     let ingest = app.ingest().await;

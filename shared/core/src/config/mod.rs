@@ -1,6 +1,7 @@
 //! The one TOML file that every binary reads.
 
 mod destination;
+mod rate;
 mod secret;
 mod servers;
 mod services;
@@ -17,6 +18,7 @@ use config::{Environment, File, FileFormat};
 use serde::Deserialize;
 
 pub use destination::{Destination, Expect, OnUnknown, Postgres, Retry, Target};
+pub use rate::Rate;
 pub use secret::{Pem, Secret};
 pub use servers::{Nats, Redis};
 pub use services::{Admin, Ingest, Worker};

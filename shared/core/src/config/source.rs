@@ -8,7 +8,7 @@ use hookonce_providers::{HmacSettings, Identity, Preset, Provider, Selectors, Se
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 
-use super::{List, Name, Pem, Period, Secret};
+use super::{List, Name, Pem, Period, Rate, Secret};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +23,7 @@ pub struct Source {
     dedup_window: Option<Period>,
     tolerance: Option<Period>,
     max_body: Option<ByteSize>,
+    pub rate_limit: Option<Rate>,
     #[serde(default)]
     forward_headers: List<String>,
     public_url: Option<Secret>,
