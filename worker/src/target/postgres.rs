@@ -15,15 +15,7 @@ use tracing::warn;
 use crate::Event;
 use crate::outcome::{Outcome, Report};
 
-const CREATE: &str = "
-    CREATE TABLE IF NOT EXISTS hookonce_inbox (
-        idempotency_key text PRIMARY KEY,
-        version         smallint NOT NULL DEFAULT 1,
-        destination     text NOT NULL,
-        event_id        text NOT NULL,
-        expires_at      timestamptz NOT NULL
-    );
-    CREATE INDEX IF NOT EXISTS hookonce_inbox_expiry ON hookonce_inbox (destination, expires_at)";
+const CREATE: &str = include_str!("inbox.sql");
 
 /// A second transaction with the same key waits here for the first to commit or fail.
 const ADMIT: &str = "
