@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use axum::{Router, routing::get};
 use http::{StatusCode, header};
 use prometheus_client::metrics::{family::Family, histogram::Histogram};
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
@@ -79,10 +79,10 @@ pub async fn serve(
 }
 
 pub fn metrics(registry: &Registry) -> impl IntoResponse + use<> {
-    const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    // Not OpenMetrics, whose counters `promtool check metrics` finds fault with.
     let mut text = String::new();
-    encode(&mut text, registry)
-        .map(|()| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+    prometheus_text::encode(&mut text, registry)
+        .map(|()| ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
