@@ -58,7 +58,7 @@ impl Admin {
             if page.is_empty() {
                 return Ok(owed);
             }
-            for (_, message) in page {
+            for (.., message) in page {
                 let envelope = message?.envelope;
                 if envelope.destinations.iter().any(|name| **name == consumer.name) {
                     let state = records.get(envelope.id).await?.map(|record| record.state);

@@ -4,13 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::ensure;
-use async_nats::jetstream::{ErrorCode, consumer, response::Response, stream};
+use async_nats::jetstream::{consumer, stream};
 use futures_util::TryStreamExt;
 use hookonce_core::config::Config;
 use hookonce_core::streams::{Stream, Streams, first_unfinished, sources_of};
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
-use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, info};
 
@@ -56,7 +55,7 @@ impl Janitor<'_> {
 
         let floors = self.floors(&events, end).await?;
         if has_expired {
-            let young = self.first_since(horizon).await?.unwrap_or(end);
+            let young = self.streams.first_since(horizon).await?.unwrap_or(end);
             self.purge(&events, &floors, young).await?;
         }
         for step in 1..=STEPS {
@@ -101,27 +100,6 @@ impl Janitor<'_> {
             (subject, floor)
         });
         Ok(subjects.try_collect().await?)
-    }
-
-    /// The first sequence stored at or after `time`.
-    async fn first_since(&self, time: Timestamp) -> anyhow::Result<Option<u64>> {
-        #[derive(Deserialize)]
-        struct Found {
-            message: Position,
-        }
-        #[derive(Deserialize)]
-        struct Position {
-            seq: u64,
-        }
-        let subject = format!("STREAM.MSG.GET.{}", self.streams.name(Stream::Events));
-        let query = serde_json::json!({ "start_time": time, "next_by_subj": ">" });
-        match self.streams.jetstream().request(subject, &query).await? {
-            Response::Ok(Found { message }) => Ok(Some(message.seq)),
-            Response::Err { error } if error.error_code() == ErrorCode::NO_MESSAGE_FOUND => {
-                Ok(None)
-            }
-            Response::Err { error } => Err(error.into()),
-        }
     }
 
     /// Removes what is finished below `limit`.

@@ -62,6 +62,11 @@ impl Token {
         Self(hex::encode(random::<8>()))
     }
 
+    /// The same for the same label, so that a forced replay can be taken up again.
+    pub fn from_label(label: &str) -> Self {
+        Self(hex::encode(&framed_hash([label.as_bytes()])[..8]))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

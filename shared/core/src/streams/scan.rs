@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use async_nats::Subject;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
+use async_nats::jetstream::{ErrorCode, response::Response};
 use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::{Message, PASSING, Stream, Streams, Unreadable};
 use crate::id::Token;
@@ -17,6 +21,27 @@ pub struct Scan {
 }
 
 impl Streams {
+    /// The first sequence in Events that was stored at or after `time`.
+    pub async fn first_since(&self, time: Timestamp) -> anyhow::Result<Option<u64>> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: Position,
+        }
+        #[derive(Deserialize)]
+        struct Position {
+            seq: u64,
+        }
+        let subject = format!("STREAM.MSG.GET.{}", self.name(Stream::Events));
+        let query = serde_json::json!({ "start_time": time, "next_by_subj": ">" });
+        match self.jetstream.request(subject, &query).await? {
+            Response::Ok(Found { message }) => Ok(Some(message.seq)),
+            Response::Err { error } if error.error_code() == ErrorCode::NO_MESSAGE_FOUND => {
+                Ok(None)
+            }
+            Response::Err { error } => Err(error.into()),
+        }
+    }
+
     /// Reads what Events or Dead holds now under `subjects`, oldest first.
     pub async fn scan(
         &self,
@@ -41,8 +66,10 @@ impl Streams {
 }
 
 impl Scan {
-    /// The next messages with their sequences and empty bodies, or none at the end.
-    pub async fn page(&mut self) -> anyhow::Result<Vec<(u64, Result<Message, Unreadable>)>> {
+    /// The next messages with their sequences, subjects and empty bodies, or none at the end.
+    pub async fn page(
+        &mut self,
+    ) -> anyhow::Result<Vec<(u64, Subject, Result<Message, Unreadable>)>> {
         if self.left == 0 {
             return Ok(Vec::new());
         }
@@ -66,7 +93,8 @@ impl Scan {
 
         let read = |message: &async_nats::jetstream::Message| {
             let sequence = message.info().map_err(|error| anyhow!(error))?.stream_sequence;
-            Ok((sequence, Message::read(message.headers.as_ref(), message.payload.clone())))
+            let read = Message::read(message.headers.as_ref(), message.payload.clone());
+            Ok((sequence, message.subject.clone(), read))
         };
         messages.iter().map(read).collect()
     }
