@@ -1,50 +1,124 @@
 //! How far behind each destination is.
 
+use bytes::Bytes;
+use futures_util::future::join_all;
+use hookonce_core::streams::{Message, Owed, Stream, first_unfinished};
+use hookonce_records::Presence;
+use jiff::Timestamp;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::Admin;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Lag {
     pub destinations: Vec<DestinationLag>,
     pub stream: StreamUsage,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct DestinationLag {
     pub name: String,
+    /// Events that have not finished their first attempt, running or not.
     pub queued: u64,
+    /// Handlers running. Null while Redis is away.
+    #[schema(required)]
+    pub running: Option<u64>,
+    /// Events that wait for another attempt or for a replay.
     pub retrying: u64,
     pub dead: u64,
+    /// How long the oldest queued or retrying event has been owed, or 0.
+    pub oldest_age_seconds: u64,
+    pub paused: bool,
+    /// Workers only probe it. Null while Redis is away.
+    #[schema(required)]
+    pub down: Option<bool>,
+    /// Cleared by a success. Null while Redis is away, too.
+    #[schema(required)]
+    pub last_error: Option<String>,
     /// It has a consumer, but the config no longer names it.
     pub orphaned: bool,
+    /// Workers that serve it. Null while Redis is away.
+    #[schema(required)]
+    pub workers: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct StreamUsage {
     pub messages: u64,
     pub bytes: u64,
     pub max_bytes: i64,
+    /// Events stored since the stream was made, purged or not.
+    pub received: u64,
 }
 
 impl Admin {
     pub async fn lag(&self) -> anyhow::Result<Lag> {
+        let mut lag = self.lag_in_jetstream().await?;
+        join_all(lag.destinations.iter_mut().map(|lag| self.add_workers(lag))).await;
+        Ok(lag)
+    }
+
+    /// The lag without what Redis knows.
+    pub(crate) async fn lag_in_jetstream(&self) -> anyhow::Result<Lag> {
         let backlog = self.streams.backlog().await?;
-        let destinations = backlog.destinations.into_iter().map(|(name, owed)| DestinationLag {
-            orphaned: !self.config.destinations.contains_key(name.as_str()),
-            name,
-            queued: owed.queued,
-            retrying: owed.retrying,
-            dead: owed.dead,
-        });
+        let mut destinations = Vec::new();
+        for (name, owed) in backlog.destinations {
+            let oldest = self.owed_since(&name, &owed).await?;
+            let age = oldest.map_or(0, |since| Timestamp::now().duration_since(since).as_secs());
+            let consumers = [&owed.events_consumer, &owed.retries_consumer];
+            destinations.push(DestinationLag {
+                orphaned: !self.config.destinations.contains_key(name.as_str()),
+                name,
+                queued: owed.queued,
+                retrying: owed.retrying,
+                dead: owed.dead,
+                oldest_age_seconds: age.try_into().unwrap_or_default(),
+                paused: consumers.into_iter().flatten().any(|consumer| consumer.paused),
+                running: None,
+                down: None,
+                last_error: None,
+                workers: None,
+            });
+        }
         let (state, config) = (backlog.events.state, backlog.events.config);
-        Ok(Lag {
-            destinations: destinations.collect(),
-            stream: StreamUsage {
-                messages: state.messages,
-                bytes: state.bytes,
-                max_bytes: config.max_bytes,
-            },
-        })
+        let stream = StreamUsage {
+            messages: state.messages,
+            bytes: state.bytes,
+            max_bytes: config.max_bytes,
+            received: state.last_sequence,
+        };
+        Ok(Lag { destinations, stream })
+    }
+
+    async fn add_workers(&self, lag: &mut DestinationLag) {
+        let Ok(workers) = self.records(&lag.name).workers().await else { return };
+        lag.workers = Some(workers.len() as u64);
+        lag.running = Some(workers.iter().map(|worker| worker.running).sum());
+        lag.down = Some(workers.iter().any(|worker| worker.down));
+        lag.last_error = workers.into_iter().find_map(|Presence { last_error, .. }| last_error);
+    }
+
+    async fn owed_since(&self, name: &str, owed: &Owed) -> anyhow::Result<Option<Timestamp>> {
+        let mut heads = Vec::new();
+        if let Some(consumer) = owed.events_consumer.as_ref().filter(|_| owed.queued > 0) {
+            let (from, subjects) = (first_unfinished(consumer), &consumer.config.filter_subjects);
+            heads.extend(subjects.iter().map(|subject| (Stream::Events, from, subject.clone())));
+        }
+        if owed.retrying > 0 {
+            heads.push((Stream::Retries, 1, self.streams.subject(Stream::Retries, name)));
+        }
+        let mut times = Vec::new();
+        for (stream, from, subject) in heads {
+            let Some(raw) = self.raw(stream, from, Some(&subject)).await? else { continue };
+            let is_replay =
+                |copy: &Message| copy.origin.as_ref().is_some_and(|from| from.reopens.is_some());
+            times.push(match Message::read(Some(&raw.headers), Bytes::new()) {
+                Ok(message) if !is_replay(&message) => message.envelope.received_at,
+                // Replaying last week's event does not put anyone a week behind.
+                _ => Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos())?,
+            });
+        }
+        Ok(times.into_iter().min())
     }
 }

@@ -1,30 +1,58 @@
-//! Lag, look-ups and repairs, straight against NATS and Redis.
+//! Lag, look-ups and repairs, straight against NATS and Redis, and the server that offers them.
 //!
 //! Internal to hookonce: nothing here is a stable API.
 
+mod control;
+mod dead;
+mod delivery;
+mod erase;
+mod error;
+mod event;
+mod input;
 mod lag;
+mod page;
 mod prune;
+mod replay;
+mod search;
+mod server;
+mod standing;
+mod stored;
 
 use hookonce_core::{config::Config, streams::Streams};
 use hookonce_records::{Records, Redis};
+use tokio::sync::Semaphore;
 
+pub use control::Switch;
+pub use dead::{DeadLetter, DeadQuery, DiscardQuery, Discarded};
+pub use delivery::{Delivery, DeliveryState};
+pub use erase::Erased;
+pub use error::{Error, Result};
+pub use event::{Event, Identity};
+pub use input::Moment;
 pub use lag::{DestinationLag, Lag, StreamUsage};
+pub use page::Page;
 pub use prune::Orphan;
+pub use replay::{Replay, Replayed, Skip};
+pub use search::{EventQuery, Summary};
+pub use server::{Role, Tokens, serve};
 
 pub struct Admin {
     config: Config,
     streams: Streams,
     redis: Redis,
+    /// NATS drops a connection that is 64 MiB behind, which two of the largest bodies would be.
+    body_slot: Semaphore,
 }
 
 impl Admin {
     /// Needs NATS. Redis is reached only by what uses it.
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
-        Ok(Self {
-            config: config.clone(),
-            streams: Streams::connect(config).await?,
-            redis: Redis::new(&config.redis)?,
-        })
+        let redis = Redis::new(&config.redis)?;
+        Ok(Self::new(config, Streams::connect(config).await?, redis))
+    }
+
+    fn new(config: &Config, streams: Streams, redis: Redis) -> Self {
+        Self { config: config.clone(), streams, redis, body_slot: Semaphore::new(1) }
     }
 
     fn records(&self, destination: &str) -> Records {

@@ -1,16 +1,23 @@
 //! The `hookonce` command.
 
+mod admin;
 mod check;
+mod control;
+mod dead;
 mod dev;
+mod erase;
+mod events;
+mod filter;
 mod init;
 mod lag;
 mod output;
 mod prune;
+mod replay;
 mod send;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use hookonce_core::process::{self, Flags};
 
 /// Receives webhooks, never loses one that it acknowledged, and runs each once
@@ -25,7 +32,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run NATS, Redis, ingest and a worker on this machine
+    /// Run NATS, Redis, ingest, a worker and the dashboard on this machine
     Dev,
     /// Write a config to start from
     Init(init::Init),
@@ -35,8 +42,26 @@ enum Command {
     Send(send::Send),
     /// Show each destination's backlog
     Lag(lag::Lag),
+    /// List events, or show what happened to one
+    Events(events::Events),
+    /// List or discard dead letters
+    Dead(dead::Dead),
+    /// Run stored events again
+    Replay(replay::Replay),
+    /// Make a destination's waiting retries due now
+    Retry(control::Control),
+    /// Stop delivering to a destination, while its events go on being stored
+    Pause(control::Control),
+    /// End a pause
+    Resume(control::Control),
+    /// Remove an event's body, copies and results for good
+    Erase(erase::Erase),
     /// Delete the consumers of destinations that the config no longer names
     Prune(prune::Prune),
+    /// Serve the dashboard, the admin API and the lag metrics
+    Admin,
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[global_allocator]
@@ -52,6 +77,31 @@ async fn main() -> ExitCode {
         Command::Check(check) => check.run(&flags).await,
         Command::Send(send) => send.run(&flags).await,
         Command::Lag(lag) => lag.run(&flags).await,
+        Command::Events(events) => events.run(&flags).await,
+        Command::Dead(dead) => dead.run(&flags).await,
+        Command::Replay(replay) => replay.run(&flags).await,
+        Command::Retry(control) => control.retry(&flags).await,
+        Command::Pause(control) => control.pause(&flags).await,
+        Command::Resume(control) => control.resume(&flags).await,
+        Command::Erase(erase) => erase.run(&flags).await,
+        Command::Admin => admin::serve(&flags).await,
+        Command::Completions { shell } => completions(shell),
         Command::Prune(prune) => prune.run(&flags).await,
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "hookonce", &mut script);
+    output::write(&script)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Arguments::command().debug_assert();
+    }
 }

@@ -1,10 +1,10 @@
 //! `hookonce prune`
 
 use anyhow::ensure;
-use hookonce_admin::{Admin, Orphan};
+use hookonce_admin::Orphan;
 use hookonce_core::process::Flags;
 
-use crate::{dev, output::Output};
+use crate::{admin::connect, output::Output};
 
 #[derive(clap::Args)]
 pub struct Prune {
@@ -16,8 +16,7 @@ pub struct Prune {
 
 impl Prune {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let orphans =
-            Admin::connect(&dev::config(flags)?).await?.prune(self.destination.as_deref()).await?;
+        let orphans = connect(flags).await?.prune(self.destination.as_deref()).await?;
         if let Some(name) = &self.destination {
             ensure!(
                 !orphans.is_empty(),

@@ -1,5 +1,6 @@
 //! `hookonce dev`: the whole pipeline on one machine, on real servers.
 
+mod dashboard;
 mod folder;
 mod server;
 
@@ -10,6 +11,7 @@ use hookonce_core::text::printable;
 use hookonce_worker::{Event, Worker};
 use tracing::info;
 
+use self::dashboard::Dashboard;
 use self::folder::{Folder, Ports};
 use self::server::Server;
 use crate::send::reachable;
@@ -39,15 +41,23 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let ports = Ports::choose()?;
     let config = ports.apply(config_or_demo(flags)?);
     let _running = folder.claim(ports)?;
+    let dashboard = Dashboard::bind(&config).await?;
     let mut nats = Server::nats(folder.path(), ports.nats).await?;
     let mut redis = Server::redis(folder.path(), ports.redis).await?;
 
     let worker = if is_demo(flags) { Worker::new().handler("demo", demo) } else { Worker::new() };
     let pipeline = async {
         tokio::try_join!(nats.listening(), redis.listening())?;
-        greet(flags, &config, ports, &folder);
+        greet(flags, &config, ports, &folder, &dashboard.link);
+        let services = async {
+            tokio::try_join!(
+                hookonce_ingest::serve(&config, stop.clone()),
+                worker.serve(&config, stop.clone()),
+                dashboard.serve(&config, stop.clone()),
+            )
+        };
         tokio::select! {
-            served = async { tokio::try_join!(hookonce_ingest::serve(&config, stop.clone()), worker.serve(&config, stop.clone())) } => served.map(drop),
+            served = services => served.map(drop),
             died = nats.died() => Err(died),
             died = redis.died() => Err(died),
         }
@@ -62,7 +72,7 @@ async fn demo(event: Event) -> Result<(), hookonce_worker::Error> {
     Ok(())
 }
 
-fn greet(flags: &Flags, config: &Config, ports: Ports, folder: &Folder) {
+fn greet(flags: &Flags, config: &Config, ports: Ports, folder: &Folder, link: &str) {
     if is_demo(flags) {
         println!("No hookonce.toml here, so this is the demo. `hookonce init` writes one.");
     }
@@ -75,6 +85,7 @@ fn greet(flags: &Flags, config: &Config, ports: Ports, folder: &Folder) {
     for (name, source) in &config.sources {
         println!("  POST http://{}{}", reachable(config.ingest.listen), source.path(name));
     }
+    println!("\nThe dashboard, logged in:\n\n  {link}");
     if let Some(source) = config.sources.keys().next() {
         let program = std::env::args().next().unwrap_or_default();
         let flag = flags

@@ -1,0 +1,111 @@
+//! One event at one destination, as people see it.
+
+use hookonce_core::{reason::Reason, streams::Letter};
+use hookonce_records::{Record, State};
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum DeliveryState {
+    Pending,
+    Processing,
+    Failed,
+    Completed,
+    Dead,
+    Discarded,
+    Expired,
+}
+
+impl From<State> for DeliveryState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Processing => Self::Processing,
+            State::Failed => Self::Failed,
+            State::Completed => Self::Completed,
+            State::Dead => Self::Dead,
+            State::Discarded => Self::Discarded,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Delivery {
+    pub state: DeliveryState,
+    /// Since the last replay.
+    pub attempts: u32,
+    /// Why it is `DEAD`: `exhausted`, `refused` or `unknown`.
+    #[schema(value_type = Option<String>, required)]
+    pub reason: Option<Reason>,
+    #[schema(required)]
+    pub result: Option<Answer>,
+    /// Why the last attempt failed.
+    #[schema(required)]
+    pub error: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime, required)]
+    pub next_attempt_at: Option<Timestamp>,
+    /// When a worker or a person last changed the state.
+    #[schema(value_type = Option<String>, format = DateTime, required)]
+    pub changed_at: Option<Timestamp>,
+    /// The last ten attempts that failed, oldest first.
+    pub history: Vec<Failure>,
+}
+
+/// What the destination answered to the last attempt.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Answer {
+    /// The HTTP status or exit code.
+    #[schema(required)]
+    pub status: Option<i32>,
+    /// The first KiB.
+    #[schema(required)]
+    pub output: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Failure {
+    pub attempt: u32,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub error: String,
+}
+
+impl Delivery {
+    /// A letter stands in for a record that Redis has lost.
+    pub(crate) fn new(
+        state: DeliveryState,
+        record: Option<Record>,
+        letter: Option<Letter>,
+    ) -> Self {
+        let Some(record) = record else {
+            return Self {
+                state,
+                attempts: letter.as_ref().map_or(0, |letter| letter.attempts),
+                reason: letter.as_ref().map(|letter| letter.reason),
+                result: None,
+                error: letter.and_then(|letter| letter.error),
+                next_attempt_at: None,
+                changed_at: None,
+                history: Vec::new(),
+            };
+        };
+        let error = record.error().map(str::to_owned);
+        let has_answer = record.status.is_some() || record.output.is_some();
+        let history = record.history.into_iter().map(|failure| Failure {
+            attempt: failure.attempt,
+            at: failure.at,
+            error: failure.error,
+        });
+        Self {
+            state,
+            attempts: record.attempts,
+            reason: record.reason.filter(|_| state == DeliveryState::Dead),
+            result: has_answer.then_some(Answer { status: record.status, output: record.output }),
+            error,
+            next_attempt_at: record.due,
+            changed_at: Some(record.at),
+            history: history.collect(),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Ids, times and filters, as people type and paste them.
+
+use std::str::FromStr;
+
+use hookonce_core::config::{Glob, Name, Period};
+use hookonce_core::id::EventId;
+use hookonce_core::streams::Envelope;
+use jiff::{Timestamp, civil, tz::TimeZone};
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+/// An RFC 3339 time, a date or time of day in UTC, or a length of time ago.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Moment(pub Timestamp);
+
+impl FromStr for Moment {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let text = text.trim();
+        let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+        let ago = || Some(Timestamp::now() - *text.trim_end_matches("ago").parse::<Period>().ok()?);
+        text.parse().ok().or_else(in_utc).or_else(ago).map(Self).ok_or_else(|| {
+            format!(
+                r#"{text:?} is not a time; write it like "2026-03-01T14:30:00Z", or "4h" for that long ago"#
+            )
+        })
+    }
+}
+
+impl TryFrom<String> for Moment {
+    type Error = String;
+
+    fn try_from(text: String) -> std::result::Result<Self, String> {
+        text.parse()
+    }
+}
+
+pub fn event_id(text: &str) -> Result<EventId> {
+    text.trim().parse().map_err(|_| {
+        Error::invalid(
+            "an event id is 64 hex digits; to find one from the provider's id, search the events",
+        )
+    })
+}
+
+/// Checked, as a name becomes part of a NATS subject.
+pub fn name(text: &str) -> Result<Name> {
+    text.trim().parse().map_err(Error::Invalid)
+}
+
+/// A form sends the fields that were left empty too.
+pub fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+/// Which events a search or a replay is about.
+pub struct Filter {
+    pub source: Option<Name>,
+    event_type: Option<Glob>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Filter {
+    pub fn new(
+        source: &Option<String>,
+        event_type: &Option<String>,
+        since: Option<Moment>,
+        until: Option<Moment>,
+    ) -> Result<Self> {
+        let (since, until) = (since.map(|moment| moment.0), until.map(|moment| moment.0));
+        if since.zip(until).is_some_and(|(since, until)| since > until) {
+            return Err(Error::invalid("`since` is later than `until`; swap them"));
+        }
+        Ok(Self {
+            source: given(source).map(name).transpose()?,
+            event_type: given(event_type).map(|pattern| pattern.to_owned().into()),
+            since,
+            until,
+        })
+    }
+
+    pub fn matches(&self, envelope: &Envelope) -> bool {
+        let event_type = envelope.event_type.as_deref().unwrap_or_default();
+        self.source.as_ref().is_none_or(|source| *source == envelope.source)
+            && self.event_type.as_ref().is_none_or(|pattern| pattern.matches(event_type))
+            && self.since.is_none_or(|since| since <= envelope.received_at)
+            && self.until.is_none_or(|until| envelope.received_at < until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_time_reads_the_same_however_it_is_written() {
+        let midnight = Moment("2026-03-01T00:00:00Z".parse().unwrap());
+        for text in [
+            "2026-03-01",
+            " 2026-03-01 00:00\r\n",
+            "2026-03-01t00:00:00z",
+            "2026-03-01T01:00+01:00",
+        ] {
+            assert_eq!(text.parse(), Ok(midnight), "{text}");
+        }
+        assert!("yesterday".parse::<Moment>().unwrap_err().contains("write it like"));
+    }
+
+    #[test]
+    fn a_length_of_time_counts_back_from_now() {
+        for text in ["4h", "4H", "4 hours ago"] {
+            let before = Timestamp::now();
+            let now = text.parse::<Moment>().unwrap().0 + Duration::from_hours(4);
+            assert!((before..=Timestamp::now()).contains(&now), "{text}");
+        }
+    }
+}

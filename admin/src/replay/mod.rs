@@ -1,0 +1,191 @@
+//! Running stored events again.
+//!
+//! For each event the order is: read its letters, read its record, publish a copy that names the
+//! verdict, delete those letters. Stopping anywhere leaves a letter, a copy or both, and any
+//! number of copies undo a verdict only once.
+
+mod decide;
+mod select;
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use hookonce_core::id::{EventId, Token};
+use hookonce_core::streams::Origin;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::decide::Skip;
+use self::decide::{Case, Wish, decide};
+use self::select::Candidate;
+use crate::input::{self, given};
+use crate::standing::Standings;
+use crate::stored::Found;
+use crate::{Admin, DeliveryState, Error, Moment, Result};
+
+/// How many ids a dry run lists.
+const MAX_LISTED: usize = 10_000;
+
+/// Choose the events with `ids`, with `dead`, or with `since` and `until`.
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    pub destination: String,
+    #[schema(max_items = 1000)]
+    pub ids: Option<Vec<String>>,
+    /// Every dead letter, or with `since` or `until` those of that time.
+    #[serde(default)]
+    pub dead: bool,
+    /// Received at or after: an RFC 3339 time, or a length of time ago such as `4h`.
+    #[schema(value_type = Option<String>)]
+    pub since: Option<Moment>,
+    /// Received before.
+    #[schema(value_type = Option<String>)]
+    pub until: Option<Moment>,
+    pub source: Option<String>,
+    /// `*` stands for any text.
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    /// Also runs `COMPLETED` and `EXPIRED` deliveries, and gives each event a new `Idempotency-Key`.
+    #[serde(default)]
+    pub force: bool,
+    /// Names a forced replay. Repeated under the same label, it leaves out what it has already run.
+    pub label: Option<String>,
+    /// Changes nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct Replayed {
+    pub replayed: u64,
+    pub skipped: u64,
+    /// `skipped`, by cause.
+    pub skipped_as: BTreeMap<Skip, u64>,
+    /// On a dry run, the first 10,000 that would be replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub ids: Option<Vec<EventId>>,
+}
+
+impl Replayed {
+    fn count(&mut self, id: EventId, outcome: std::result::Result<(), Skip>) {
+        match outcome {
+            Ok(()) => {
+                self.replayed += 1;
+                if let Some(ids) = self.ids.as_mut().filter(|ids| ids.len() < MAX_LISTED) {
+                    ids.push(id);
+                }
+            }
+            Err(skip) => {
+                self.skipped += 1;
+                *self.skipped_as.entry(skip).or_default() += 1;
+            }
+        }
+    }
+}
+
+impl Admin {
+    /// After each event, `progress` hears the counts so far and how many events there are in all.
+    pub async fn replay(
+        &self,
+        request: &Replay,
+        mut progress: impl FnMut(&Replayed, usize),
+    ) -> Result<Replayed> {
+        let name = input::name(&request.destination)?;
+        let (_, destination) = self.config.destination(&name).map_err(Error::not_found)?;
+        let generation = match (request.force, given(&request.label)) {
+            (true, label) => Some(label.map_or_else(Token::random, Token::from_label)),
+            (false, None) => None,
+            (false, Some(_)) => return Err(Error::invalid("`label` goes with `force` only")),
+        };
+        let wish = Wish { by_id: request.ids.is_some(), only_dead: request.dead, generation };
+
+        let standings = self.standings(&name).await?;
+        let (candidates, missing) = self.select(request, destination, &standings).await?;
+        let total = candidates.len() + missing.len();
+        let mut done = Replayed { ids: request.dry_run.then(Vec::new), ..Replayed::default() };
+        missing.into_iter().for_each(|id| done.count(id, Err(Skip::NotStored)));
+        for candidate in candidates {
+            let outcome = self.replay_one(&standings, &candidate, &wish, request.dry_run).await;
+            let stopped = || format!("stopped after replaying {}; nothing is lost", done.replayed);
+            let outcome = outcome.with_context(stopped)?;
+            done.count(candidate.id, outcome);
+            progress(&done, total);
+        }
+        Ok(done)
+    }
+
+    async fn replay_one(
+        &self,
+        standings: &Standings<'_>,
+        candidate: &Candidate,
+        wish: &Wish,
+        dry_run: bool,
+    ) -> anyhow::Result<std::result::Result<(), Skip>> {
+        let id = candidate.id;
+        // Letters first: the record is then at least as new as any letter that gets deleted.
+        let letters = self.letters(&standings.name, id).await?;
+        let record = standings.records.get(id).await?;
+        let letter = letters.last().map(|found| &found.message);
+        let mut state =
+            standings.state(id, candidate.addressed, record.as_ref(), letter.is_some()).await?;
+        if let Some(record) = &record
+            && letter.is_none()
+            && (wish.generation.is_some() || wish.by_id)
+            && standings.is_reopened(id, record).await?
+        {
+            state = Some(DeliveryState::Pending);
+        }
+
+        let letter_says = letter.and_then(|message| message.letter.as_ref());
+        let case = Case {
+            state,
+            is_wanted: candidate.is_wanted,
+            has_letter: letter.is_some(),
+            reason: (record.as_ref().and_then(|record| record.reason))
+                .or(letter_says.map(|letter| letter.reason)),
+            generation: match &record {
+                Some(record) => record.generation.clone(),
+                None => letter.and_then(|message| message.origin.clone()?.generation),
+            },
+        };
+        let decision = decide(&case, wish);
+        if dry_run {
+            return Ok(decision);
+        }
+
+        if decision.is_ok() {
+            let Some(event) = self.body_for(candidate, letters.last()).await? else {
+                return Ok(Err(Skip::NotStored));
+            };
+            // Only a verdict is named. A lock's token turns into one when its attempt ends.
+            let verdict = record.filter(|_| !case.is_owed()).map(|record| record.token);
+            let origin = Origin {
+                sequence: event.first_sequence(),
+                reopens: Some(verdict.unwrap_or_else(Token::random)),
+                generation: wish.generation.clone().or(case.generation.clone()),
+            };
+            // A fresh Msg-Id, as JetStream would drop a repeated one even if its first copy is gone.
+            let cause = format!("replay.{}", Token::random());
+            let copy = event.message.copy(origin, None);
+            self.streams.store_retry(&standings.name, &cause, &copy).await?;
+        }
+        if decision.is_ok() || case.is_finished() {
+            for letter in &letters {
+                self.delete(letter).await?;
+            }
+        }
+        Ok(decision)
+    }
+
+    /// The letter serves even when the event has left Events.
+    async fn body_for(
+        &self,
+        candidate: &Candidate,
+        letter: Option<&Found>,
+    ) -> anyhow::Result<Option<Found>> {
+        let (stream, sequence) = letter.map_or(candidate.at, |at| (at.stream, at.sequence));
+        self.read(stream, sequence, candidate.id).await
+    }
+}

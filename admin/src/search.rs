@@ -1,0 +1,171 @@
+//! Listing and searching events.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::try_join_all;
+use hookonce_core::id::EventId;
+use hookonce_core::streams::Stream;
+use hookonce_providers::Key;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::input::{self, Filter, given};
+use crate::page::Listing;
+use crate::standing::Standings;
+use crate::{Admin, DeliveryState, Error, Identity, Moment, Page, Result, stored::Found};
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct EventQuery {
+    pub source: Option<String>,
+    /// `*` stands for any text.
+    #[serde(rename = "type")]
+    pub event_type: Option<String>,
+    /// The provider's own id for the event, in full.
+    pub provider_id: Option<String>,
+    /// Received at or after: an RFC 3339 time, or a length of time ago such as `4h`.
+    #[param(value_type = Option<String>)]
+    pub since: Option<Moment>,
+    /// Received before.
+    #[param(value_type = Option<String>)]
+    pub until: Option<Moment>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// By destination. Null while Redis is away.
+    #[schema(required)]
+    pub states: Option<BTreeMap<String, DeliveryState>>,
+}
+
+type States = BTreeMap<String, DeliveryState>;
+
+impl Admin {
+    /// Newest first. A copy that the provider sent again much later is listed again.
+    pub async fn events(&self, query: &EventQuery) -> Result<Page<Summary>> {
+        let filter = Filter::new(&query.source, &query.event_type, query.since, query.until)?;
+        let provider_id = given(&query.provider_id);
+        if let Some(provider_id) = provider_id.filter(|_| given(&query.cursor).is_none()) {
+            let items = self.by_provider_id(provider_id, &filter).await?;
+            if !items.is_empty() {
+                return Ok(Page { items, next: None });
+            }
+        }
+
+        let subject = self.streams.subject(Stream::Events, filter.source.as_deref().unwrap_or("*"));
+        let range = self.sequences_within(&filter).await?;
+        let listing = Listing::new(Stream::Events, subject, range, &query.cursor, query.limit)?;
+        let matches = |Found { message, .. }: &Found| {
+            filter.matches(&message.envelope)
+                && provider_id.is_none_or(|id| message.envelope.provider_id.as_deref() == Some(id))
+        };
+        let Page { items, next } = self.newest(listing, matches).await?;
+        Ok(Page { items: self.summarize(&items).await?, next })
+    }
+
+    /// The event that someone means by our id or by the provider's.
+    pub async fn resolve(&self, text: &str) -> Result<EventId> {
+        let provider_id = text.trim();
+        let filter = Filter::new(&None, &None, None, None)?;
+        if provider_id.is_empty() {
+            return Err(Error::invalid("the event's id is empty"));
+        }
+        // Some providers' ids look like ours.
+        if let Ok(id) = input::event_id(text)
+            && self.by_provider_id(provider_id, &filter).await?.is_empty()
+        {
+            return Ok(id);
+        }
+        let mut query = EventQuery { provider_id: Some(provider_id.into()), ..Default::default() };
+        loop {
+            let page = self.events(&query).await?;
+            let ids = BTreeMap::from_iter(page.items.iter().map(|Summary { identity, .. }| {
+                (identity.source.as_deref().unwrap_or_default(), identity.id)
+            }));
+            match Vec::from_iter(&ids)[..] {
+                [(_, id)] => return Ok(*id),
+                [] if page.next.is_some() => query.cursor = page.next,
+                [] => {
+                    return Err(Error::NotFound(format!(
+                        "no event has the id {provider_id:?}: it never arrived, or is past nats.retention. \
+                         Ingest's log says what it refused"
+                    )));
+                }
+                _ => {
+                    let ids =
+                        Vec::from_iter(ids.iter().map(|(source, id)| format!("{id} ({source})")));
+                    return Err(Error::Invalid(format!(
+                        "several sources sent {provider_id:?}; use one of: {}",
+                        ids.join(", ")
+                    )));
+                }
+            }
+        }
+    }
+
+    /// Our id follows from the source and the provider's, so this needs no scan. It finds the
+    /// events that a worker has seen.
+    async fn by_provider_id(
+        &self,
+        provider_id: &str,
+        filter: &Filter,
+    ) -> anyhow::Result<Vec<Summary>> {
+        let mut items = Vec::new();
+        for source in self.config.sources.keys() {
+            if filter.source.as_ref().is_some_and(|wanted| wanted != source) {
+                continue;
+            }
+            let id = EventId::new(source, &Key::Id(provider_id.into()));
+            let Ok(records) = self.records_of(id).await else { return Ok(Vec::new()) };
+            match self.look_up(id, &records).await? {
+                Some(found) if filter.matches(&found.message.envelope) => {
+                    items.extend(self.summarize(&[found]).await?)
+                }
+                None if !records.is_empty() => {
+                    let (source, provider_id) =
+                        (Some(source.to_string()), Some(provider_id.into()));
+                    let deliveries = self.deliveries(id, None).await?.into_iter();
+                    items.push(Summary {
+                        identity: Identity { source, provider_id, ..Identity::bare(id) },
+                        states: Some(deliveries.map(|(name, found)| (name, found.state)).collect()),
+                    });
+                }
+                _ => {}
+            }
+        }
+        Ok(items)
+    }
+
+    async fn summarize(&self, events: &[Found]) -> anyhow::Result<Vec<Summary>> {
+        let names = events.iter().flat_map(|event| &event.message.envelope.destinations);
+        let names = BTreeSet::from_iter(names);
+        let standings = try_join_all(names.into_iter().map(|name| self.standings(name))).await?;
+        let states = try_join_all(events.iter().map(|event| states(&standings, event))).await;
+        let mut states = states.unwrap_or_default().into_iter();
+        let summary = |event: &Found| Summary {
+            identity: (&event.message.envelope).into(),
+            states: states.next(),
+        };
+        Ok(events.iter().map(summary).collect())
+    }
+}
+
+async fn states(all: &[Standings<'_>], event: &Found) -> anyhow::Result<States> {
+    let mut states = States::new();
+    for standings in all {
+        if let Some(sequence) = standings.addressed(event)
+            && let Some(found) =
+                standings.delivery(event.message.envelope.id, Some(sequence)).await?
+        {
+            states.insert(standings.name.clone(), found.state);
+        }
+    }
+    Ok(states)
+}

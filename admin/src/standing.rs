@@ -1,0 +1,97 @@
+//! Where events stand at one destination. The record says, unless there is none, or it is a
+//! verdict that a waiting replay is about to undo. Then JetStream does.
+
+use std::collections::HashMap;
+
+use hookonce_core::id::{EventId, Token};
+use hookonce_core::streams::{Stream, first_unfinished};
+use hookonce_records::{Record, Records, State};
+use tokio::sync::OnceCell;
+
+use crate::{Admin, Delivery, DeliveryState, stored::Found};
+
+/// Serves one request, as it keeps what it has read.
+pub struct Standings<'a> {
+    admin: &'a Admin,
+    pub name: String,
+    pub records: Records,
+    /// The destination has acked all that is below this in Events.
+    acked_below: u64,
+    /// The copies in Retries, with the verdicts that they reopen.
+    waiting: OnceCell<HashMap<EventId, Vec<Token>>>,
+}
+
+impl Admin {
+    pub(crate) async fn standings(&self, name: &str) -> anyhow::Result<Standings<'_>> {
+        let acked_below = match self.consumer(Stream::Events, name).await? {
+            Some(consumer) => first_unfinished(&consumer),
+            // A new consumer starts at the first event, and a pruned one was owed nothing.
+            None if self.config.destinations.contains_key(name) => 0,
+            None => u64::MAX,
+        };
+        let (records, waiting) = (self.records(name), OnceCell::new());
+        Ok(Standings { admin: self, name: name.into(), records, acked_below, waiting })
+    }
+}
+
+impl Standings<'_> {
+    /// The event's sequence in Events, if its envelope names this destination.
+    pub fn addressed(&self, event: &Found) -> Option<u64> {
+        let names = &event.message.envelope.destinations;
+        names.iter().any(|name| **name == self.name).then(|| event.first_sequence())
+    }
+
+    /// `None` if the event was never owed to this destination.
+    pub async fn delivery(
+        &self,
+        id: EventId,
+        addressed: Option<u64>,
+    ) -> anyhow::Result<Option<Delivery>> {
+        let record = self.records.get(id).await?;
+        let letter = match record.as_ref().map(|record| record.state) {
+            None | Some(State::Dead) => self.admin.letters(&self.name, id).await?.pop(),
+            Some(_) => None,
+        };
+        let letter = letter.and_then(|found| found.message.letter);
+        let state = self.state(id, addressed, record.as_ref(), letter.is_some()).await?;
+        Ok(state.map(|state| Delivery::new(state, record, letter)))
+    }
+
+    pub async fn state(
+        &self,
+        id: EventId,
+        addressed: Option<u64>,
+        record: Option<&Record>,
+        has_letter: bool,
+    ) -> anyhow::Result<Option<DeliveryState>> {
+        use DeliveryState::{Dead, Expired, Pending};
+        Ok(match record {
+            Some(record) if record.state == State::Dead && !has_letter => {
+                Some(if self.is_reopened(id, record).await? { Pending } else { Dead })
+            }
+            Some(record) => Some(record.state.into()),
+            None if has_letter => Some(Dead),
+            None if addressed.is_some_and(|sequence| sequence >= self.acked_below) => Some(Pending),
+            None if self.waiting().await?.contains_key(&id) => Some(Pending),
+            None => addressed.map(|_| Expired),
+        })
+    }
+
+    /// Whether a replay of this verdict waits in Retries.
+    pub async fn is_reopened(&self, id: EventId, record: &Record) -> anyhow::Result<bool> {
+        Ok(self.waiting().await?.get(&id).is_some_and(|reopened| reopened.contains(&record.token)))
+    }
+
+    async fn waiting(&self) -> anyhow::Result<&HashMap<EventId, Vec<Token>>> {
+        let read = || async {
+            let mut waiting = HashMap::<_, Vec<_>>::new();
+            let note = |Found { message, .. }| {
+                let reopens = message.origin.and_then(|origin| origin.reopens);
+                waiting.entry(message.envelope.id).or_default().extend(reopens);
+            };
+            self.admin.each_retry(&self.name, note).await?;
+            Ok(waiting)
+        };
+        self.waiting.get_or_try_init(read).await
+    }
+}

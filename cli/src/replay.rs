@@ -1,0 +1,134 @@
+//! `hookonce replay`
+
+use std::io::{IsTerminal, stderr};
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use clap::ArgGroup;
+use hookonce_admin::{Replayed, Skip};
+use hookonce_core::{id::Token, process::Flags, text::printable};
+
+use crate::{admin::connect, filter::Filter, output::Output};
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("which").args(["ids", "dead", "since", "until"]).multiple(true).required(true))]
+pub struct Replay {
+    /// Where to run the events again
+    destination: String,
+    /// These events, by our id or the provider's
+    #[arg(value_name = "ID", conflicts_with_all = ["dead", "since", "until"])]
+    ids: Vec<String>,
+    /// The destination's dead letters
+    #[arg(long)]
+    dead: bool,
+    #[command(flatten)]
+    filter: Filter,
+    /// Run completed events too, each under a new Idempotency-Key
+    #[arg(long)]
+    force: bool,
+    /// Take up a forced replay that was cut short, leaving out what it has run
+    #[arg(long, requires = "force")]
+    label: Option<String>,
+    /// Say what would be replayed, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Replay {
+    pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
+        let Self { destination, dead, filter, force, mut label, dry_run, output, .. } = self;
+        let admin = connect(flags).await?;
+        let mut ids = Vec::new();
+        for id in &self.ids {
+            ids.push(admin.resolve(id).await?.to_string());
+        }
+        if force && !dry_run && ids.len() != 1 {
+            let label = printable(label.get_or_insert_with(|| Token::random().to_string()));
+            if !output.json {
+                eprintln!("If this is cut short, run it again with --label {label}");
+            }
+        }
+        let Filter { source, event_type, since, until } = filter;
+        let ids = (!ids.is_empty()).then_some(ids);
+        let request = hookonce_admin::Replay {
+            destination,
+            ids,
+            dead,
+            since,
+            until,
+            source,
+            event_type,
+            force,
+            label,
+            dry_run,
+        };
+
+        let mut progress = Progress::new(output.json);
+        let done = admin.replay(&request, |done, total| progress.show(done, total)).await;
+        drop(progress);
+        let done = done?;
+        output.print(&done, describe)?;
+        ensure!(!done.skipped_as.contains_key(&Skip::NotStored), "some events are not stored");
+        Ok(())
+    }
+}
+
+/// One line that changes on a terminal, and a line now and then in a log.
+struct Progress {
+    is_terminal: bool,
+    is_quiet: bool,
+    shown: Instant,
+}
+
+impl Progress {
+    fn new(json: bool) -> Self {
+        let is_terminal = stderr().is_terminal();
+        Self { is_terminal, is_quiet: json && !is_terminal, shown: Instant::now() }
+    }
+
+    fn show(&mut self, done: &Replayed, total: usize) {
+        let (every, end) = if self.is_terminal { (100, '\r') } else { (2000, '\n') };
+        if !self.is_quiet && self.shown.elapsed() >= Duration::from_millis(every) {
+            self.shown = Instant::now();
+            let Replayed { replayed, skipped, .. } = done;
+            eprint!(
+                "{} of {total}: {replayed} replayed, {skipped} skipped{end}",
+                replayed + skipped
+            );
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.is_terminal {
+            eprint!("\x1b[2K");
+        }
+    }
+}
+
+fn describe(done: &Replayed) -> String {
+    let mut lines = Vec::from_iter(done.ids.iter().flatten().map(ToString::to_string));
+    let Replayed { replayed, skipped, .. } = done;
+    lines.push(match done.ids {
+        Some(_) => format!("Would replay {replayed} and skip {skipped}."),
+        None => format!("Replayed {replayed} and skipped {skipped}."),
+    });
+    lines.extend(done.skipped_as.iter().map(|(skip, count)| format!("  {count} {}", why(*skip))));
+    lines.join("\n")
+}
+
+fn why(skip: Skip) -> &'static str {
+    match skip {
+        Skip::Owed => "still owed; `hookonce retry` makes waiting retries due now",
+        Skip::Completed => "completed; --force runs them again",
+        Skip::Expired => "finished, with no record left of how; --force runs them again",
+        Skip::Discarded => "discarded; name each by its id to bring it back",
+        Skip::Unknown => "may have run; check the destination, then name each by its id",
+        Skip::AlreadyReplayed => "already run under this label",
+        Skip::NotWanted => "outside the destination's `sources` and `types`",
+        Skip::NotStored => "not stored: purged, erased or never received",
+    }
+}
