@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use hookonce_core::{config::Config, process::Flags, streams::Streams};
+use hookonce_idempotency::proxy::Proxy;
 use hookonce_records::Redis;
 use hookonce_worker::Worker;
 
@@ -54,6 +55,9 @@ fn settings(config: &Config) -> Findings {
         }
     }
     Worker::new().check(config)?;
+    for name in config.proxies.keys() {
+        Proxy::open(config, name)?;
+    }
     for (name, destination) in &config.destinations {
         if *destination.timeout > config.drain() {
             warnings.push(format!("worker.drain is below destinations.{name}.timeout, so a deploy can cut a handler off; raise it"));

@@ -11,6 +11,7 @@ mod filter;
 mod init;
 mod lag;
 mod output;
+mod proxy;
 mod prune;
 mod replay;
 mod send;
@@ -62,6 +63,8 @@ enum Command {
     Admin,
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Run the Idempotency-Key proxies, or see to the keys that they hold
+    Proxy(proxy::Proxy),
 }
 
 #[global_allocator]
@@ -87,6 +90,7 @@ async fn main() -> ExitCode {
         Command::Admin => admin::serve(&flags).await,
         Command::Completions { shell } => completions(shell),
         Command::Prune(prune) => prune.run(&flags).await,
+        Command::Proxy(proxy) => proxy.run(&flags).await,
     })
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Internal to hookonce: nothing here is a stable API.
 
+pub mod keys;
 mod lease;
 pub mod postgres;
 mod presence;

@@ -1,6 +1,7 @@
 //! The one TOML file that every binary reads.
 
 mod destination;
+mod proxy;
 mod rate;
 mod secret;
 mod servers;
@@ -18,6 +19,7 @@ use config::{Environment, File, FileFormat};
 use serde::Deserialize;
 
 pub use destination::{Destination, Expect, OnUnknown, Postgres, Retry, Target};
+pub use proxy::{KeyRules, KeyStore, Proxy};
 pub use rate::Rate;
 pub use secret::{Pem, Secret};
 pub use servers::{Nats, Redis};
@@ -44,6 +46,8 @@ pub struct Config {
     pub sources: BTreeMap<Name, Source>,
     #[serde(default)]
     pub destinations: BTreeMap<Name, Destination>,
+    #[serde(default)]
+    pub proxies: BTreeMap<Name, Proxy>,
 }
 
 impl Config {
@@ -90,6 +94,9 @@ impl Config {
             self.validate_destination(destination)
                 .with_context(|| format!("destinations.{name}"))?;
         }
+        for (name, proxy) in &self.proxies {
+            proxy.rules().with_context(|| format!("proxies.{name}"))?;
+        }
         Ok(())
     }
 
@@ -107,6 +114,10 @@ impl Config {
 
     pub fn destination(&self, name: &str) -> anyhow::Result<(&Name, &Destination)> {
         named("destination", &self.destinations, name)
+    }
+
+    pub fn proxy(&self, name: &str) -> anyhow::Result<(&Name, &Proxy)> {
+        named("proxy", &self.proxies, name)
     }
 
     /// The grace after SIGTERM.

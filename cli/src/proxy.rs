@@ -1,0 +1,130 @@
+//! `hookonce proxy`
+
+use anyhow::{Context, bail, ensure};
+use hookonce_core::config::Config;
+use hookonce_core::process::{Flags, stop_signal};
+use hookonce_core::text::printable;
+use hookonce_idempotency::proxy;
+use hookonce_records::keys::Held;
+use serde::Serialize;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use crate::dev;
+use crate::output::{Output, table};
+
+#[derive(clap::Args)]
+pub struct Proxy {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Only this one of the config's proxies [default: all of them]
+    #[arg(long, global = true)]
+    name: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the keys that are held because their outcome is unknown
+    List {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Let a held key run again, once you know that its request took no effect
+    Release {
+        /// The Idempotency-Key, or the id that `list` shows for it
+        key: String,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Serialize)]
+struct Item<'a> {
+    proxy: &'a str,
+    #[serde(flatten)]
+    held: Held,
+}
+
+/// Enough of an id to tell it from the others, and short enough for a table.
+const SHORT_ID: usize = 16;
+
+impl Proxy {
+    pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
+        let config = dev::config(flags)?;
+        let names: Vec<&str> = match &self.name {
+            Some(name) => vec![config.proxy(name)?.0],
+            None => config.proxies.keys().map(|name| &**name).collect(),
+        };
+        ensure!(
+            !names.is_empty(),
+            "the config has no proxy; add a [proxies.api] table with `listen`, `upstream` and `scope`"
+        );
+        match self.action {
+            None => serve(&config, &names).await,
+            Some(Action::List { output }) => list(&held(&config, &names).await?, &output),
+            Some(Action::Release { key, output }) => {
+                let item = choose(held(&config, &names).await?, key.trim())?;
+                proxy::keys(&config, item.proxy)?.release(&item.held).await?;
+                output.print(&item, |Item { held, .. }| {
+                    let (key, request) = (printable(&held.key), printable(&held.request));
+                    format!("Released {key}; the next {request} with it will run.")
+                })
+            }
+        }
+    }
+}
+
+async fn serve(config: &Config, names: &[&str]) -> anyhow::Result<()> {
+    let proxies: Vec<_> =
+        names.iter().map(|name| proxy::Proxy::open(config, name)).collect::<Result<_, _>>()?;
+    let stop = stop_signal()?;
+    let mut serving: JoinSet<_> =
+        proxies.into_iter().map(|proxy| proxy.serve(stop.clone())).collect();
+    let mut result = Ok(());
+    while let Some(ended) = serving.join_next().await {
+        // One that cannot start stops the others, which may have requests to drain by then.
+        stop.cancel();
+        result = result.and(ended?);
+    }
+    result
+}
+
+async fn held<'a>(config: &Config, names: &[&'a str]) -> anyhow::Result<Vec<Item<'a>>> {
+    let mut items = Vec::new();
+    for &proxy in names {
+        let held = proxy::keys(config, proxy)?.held().await;
+        let held = held.with_context(|| format!("proxies.{proxy}"))?;
+        items.extend(held.into_iter().map(|held| Item { proxy, held }));
+    }
+    Ok(items)
+}
+
+fn list(items: &[Item], output: &Output) -> anyhow::Result<()> {
+    output.print(&json!({ "items": items, "next": null }), |_| {
+        if items.is_empty() {
+            return "No key is held.".into();
+        }
+        let rows = items.iter().map(|Item { proxy, held }| {
+            let started = format!("{:.0}", held.started_at);
+            let id = held.id.get(..SHORT_ID).unwrap_or(&held.id);
+            [proxy, id, &held.key, &held.request, &started, &held.cause].map(printable)
+        });
+        table(["PROXY", "ID", "KEY", "REQUEST", "STARTED", "CAUSE"], rows)
+    })
+}
+
+fn choose<'a>(mut items: Vec<Item<'a>>, wanted: &str) -> anyhow::Result<Item<'a>> {
+    items.retain(|Item { held, .. }| {
+        held.key == wanted || wanted.len() >= SHORT_ID && held.id.starts_with(wanted)
+    });
+    match (items.pop(), items.len()) {
+        (Some(item), 0) => Ok(item),
+        (Some(_), others) => bail!(
+            "{} held keys match {wanted:?}; give the id that `hookonce proxy list` shows, and --name if that is shared too",
+            others + 1
+        ),
+        (None, _) => bail!(
+            "{wanted:?} is not held: it is running, finished or not known; `hookonce proxy list` shows the keys that are"
+        ),
+    }
+}

@@ -1,0 +1,156 @@
+//! Which requests count as one: the key, its scope, and the fingerprint of what was asked.
+
+use axum::extract::OriginalUri;
+use hookonce_core::config::KeyRules;
+use hookonce_core::id::{Token, framed_hash};
+use hookonce_core::text::truncate;
+use hookonce_records::keys::Owner;
+use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
+
+use crate::refusal::Refusal;
+
+const HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
+
+#[derive(Debug)]
+pub struct Key {
+    text: String,
+    /// A hash of the text and the scope.
+    id: String,
+}
+
+impl Key {
+    /// `None` if the request is to be left alone.
+    pub fn of(request: &Parts, rules: &KeyRules) -> Result<Option<Self>, Refusal> {
+        if request.method != Method::POST && request.method != Method::PATCH {
+            return Ok(None);
+        }
+        let mut values = HEADERS.iter().flat_map(|name| request.headers.get_all(*name));
+        let Some(first) = values.next() else {
+            let is_required = is_required(uri(request).path(), rules);
+            return if is_required { Err(Refusal::MissingKey) } else { Ok(None) };
+        };
+        let text = parse(first.as_bytes()).ok_or(Refusal::MalformedKey)?;
+        if values.any(|other| parse(other.as_bytes()).as_ref() != Some(&text)) {
+            return Err(Refusal::SeveralKeys);
+        }
+        let caller = caller(&request.headers, &rules.scope)?;
+        Ok(Some(Self { id: hex::encode(framed_hash([&caller, text.as_bytes()])), text }))
+    }
+
+    pub fn owner(self, request: &Parts, body: &[u8]) -> Owner {
+        let (method, uri) = (request.method.as_str(), uri(request));
+        let query = uri.query().unwrap_or_default();
+        let asked = [method.as_bytes(), uri.path().as_bytes(), query.as_bytes(), body];
+        Owner {
+            id: self.id,
+            token: Token::random(),
+            fingerprint: hex::encode(framed_hash(asked)),
+            key: self.text,
+            // Without the query, which may hold a secret.
+            request: truncate(format!("{method} {}", uri.path()), 200),
+        }
+    }
+}
+
+/// As the client sent it: a nested router sees only the end of the path.
+fn uri(request: &Parts) -> &Uri {
+    request.extensions.get().map_or(&request.uri, |OriginalUri(uri)| uri)
+}
+
+/// Most frameworks route a path with and without a final slash alike.
+fn is_required(path: &str, rules: &KeyRules) -> bool {
+    let bare = path.trim_end_matches('/');
+    rules.required.iter().any(|glob| glob.matches(bare) || glob.matches(&format!("{bare}/")))
+}
+
+/// Bare as Stripe takes it, or quoted as the IETF draft has it.
+fn parse(value: &[u8]) -> Option<String> {
+    let value = str::from_utf8(value.trim_ascii()).ok()?;
+    let key = value.strip_prefix('"').map_or_else(|| Some(value.into()), unquote)?;
+    let is_text = !key.trim().is_empty() && !key.contains(char::is_control);
+    (is_text && key.chars().count() <= 255).then_some(key)
+}
+
+fn unquote(after_opening: &str) -> Option<String> {
+    let (mut key, mut rest) = (String::new(), after_opening.chars());
+    loop {
+        match rest.next()? {
+            '"' => return rest.next().is_none().then_some(key),
+            '\\' => key.push(rest.next().filter(|escaped| ['"', '\\'].contains(escaped))?),
+            character => key.push(character),
+        }
+    }
+}
+
+/// An absent header adds nothing, so `scope` can gain one without changing the keys of callers
+/// that do not send it.
+fn caller(headers: &HeaderMap, scope: &[HeaderName]) -> Result<[u8; 32], Refusal> {
+    let mut parts = Vec::new();
+    for name in scope {
+        let values = headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
+        for value in values.filter(|value| !value.is_empty()) {
+            parts.extend([name.as_ref(), value]);
+        }
+    }
+    if parts.is_empty() && !scope.is_empty() {
+        let names: Vec<&str> = scope.iter().map(HeaderName::as_str).collect();
+        return Err(Refusal::NoScope(names.join(" or ")));
+    }
+    Ok(framed_hash(parts))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner(headers: &[(&str, &str)]) -> Owner {
+        let request = http::Request::post("/charges?a=1").header("idempotency-key", "k");
+        let request = headers.iter().fold(request, |request, (n, v)| request.header(*n, *v));
+        let (request, ()) = request.body(()).unwrap().into_parts();
+        let rules = KeyRules::new(["a", "b"].map(HeaderName::from_static));
+        Key::of(&request, &rules).unwrap().unwrap().owner(&request, b"{}")
+    }
+
+    // Records are stored under these, so a change here would charge again across an upgrade.
+    #[test]
+    fn ids_and_fingerprints_never_change() {
+        let owner = owner(&[("a", "1")]);
+        assert_eq!(owner.id, "0e02870d0a0a8153b1fe02c3918d7648208bab6b0d081249d339d32ee81767a0");
+        assert_eq!(
+            owner.fingerprint,
+            "b4db5881f68d7f94caf5ee2f1cd2453fe31ff13001b5615081597ab973967a7d"
+        );
+    }
+
+    #[test]
+    fn callers_cannot_run_together() {
+        let callers: [&[_]; 5] = [
+            &[("a", "12")],
+            &[("b", "12")],
+            &[("a", "1"), ("b", "2")],
+            &[("a", "1"), ("a", "2")],
+            &[("a", "1")],
+        ];
+        let ids = std::collections::BTreeSet::from(callers.map(|headers| owner(headers).id));
+        assert_eq!(ids.len(), callers.len());
+    }
+
+    #[test]
+    fn a_key_is_bare_or_quoted() {
+        for (value, key) in
+            [(" k ", "k"), (r#""k""#, "k"), (r#""a \"b\" \\""#, r#"a "b" \"#), ("a,é", "a,é")]
+        {
+            assert_eq!(parse(value.as_bytes()).as_deref(), Some(key));
+        }
+        assert!(parse("é".repeat(255).as_bytes()).is_some());
+    }
+
+    #[test]
+    fn a_blank_broken_or_long_key_is_malformed() {
+        for value in ["", " ", r#""""#, r#"" ""#, r#""k"#, r#""k"x"#, r#""\n""#, "a\tb"] {
+            assert_eq!(parse(value.as_bytes()), None, "{value}");
+        }
+        assert_eq!(parse(&[b'k'; 256]), None);
+        assert_eq!(parse(b"\xff"), None);
+    }
+}

@@ -1,0 +1,45 @@
+//! `Idempotency-Key` for payment APIs: a client that retries `POST /charges` is charged once.
+//!
+//! ```no_run
+//! use axum::{Router, http::HeaderName, routing::post};
+//! use hookonce_idempotency::{IdempotencyLayer, Store};
+//!
+//! # fn main() -> Result<(), hookonce_idempotency::Error> {
+//! # async fn charge() {}
+//! let store = Store::redis("redis://127.0.0.1:6379", "payments")?;
+//! let idempotency = IdempotencyLayer::new(store, [HeaderName::from_static("x-account-id")]);
+//! let app: Router = Router::new().route("/charges", post(charge)).layer(idempotency);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The layer acts on a POST or PATCH with an `Idempotency-Key` or `X-Idempotency-Key` header, and
+//! leaves all other requests alone.
+//!
+//! | Request | Answer |
+//! |---|---|
+//! | the first with its key | runs to the end, even if the client hangs up; its response is stored |
+//! | a repeat of a finished one | the stored response, with `Idempotent-Replayed: true` |
+//! | a repeat of a running one | 409 |
+//! | the same key with another method, path, query or body | 422 |
+//! | any, while the store is away | 503, and nothing runs |
+//! | one that timed out, panicked or lost its process | 504; see [`OnUnknown`] |
+//!
+//! A replay does not reach the inner service, so put authentication outside this layer.
+#![warn(missing_docs)]
+
+mod body;
+mod guard;
+mod key;
+mod layer;
+mod lease;
+mod metrics;
+#[doc(hidden)]
+pub mod proxy;
+mod refusal;
+mod response;
+mod run;
+mod store;
+
+pub use layer::{Idempotency, IdempotencyLayer, OnUnknown};
+pub use store::{Error, Store};

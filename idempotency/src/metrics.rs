@@ -1,0 +1,58 @@
+//! A proxy's Prometheus metrics. Every label is a name from the config or a fixed word.
+
+use std::time::Instant;
+
+use hookonce_core::monitor::{Latencies, latencies};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::Registry;
+
+type Outcome = [(&'static str, &'static str); 1];
+
+#[derive(Clone)]
+pub struct Metrics {
+    requests: Family<Outcome, Counter>,
+    duration: Latencies<Outcome>,
+    pub in_flight: Gauge,
+    pub store_errors: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            requests: Family::default(),
+            duration: latencies(),
+            in_flight: Gauge::default(),
+            store_errors: Counter::default(),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn registry(&self, proxy: &str) -> Registry {
+        // An alert on a counter's increase misses the first event of a series that begins with it.
+        for outcome in ["unknown", "held", "store_away"] {
+            _ = self.requests.get_or_create(&[("outcome", outcome)]);
+        }
+        let label = ("proxy".into(), proxy.to_owned().into());
+        let mut registry = Registry::with_prefix_and_labels("hookonce_proxy", [label].into_iter());
+        registry.register("requests", "Requests answered, by outcome", self.requests.clone());
+        registry.register(
+            "request_duration_seconds",
+            "Time from a request's headers to its response's",
+            self.duration.clone(),
+        );
+        registry.register(
+            "in_flight",
+            "Keyed requests that are running, or whose outcome is not yet recorded",
+            self.in_flight.clone(),
+        );
+        registry.register("store_errors", "Failed writes to the store", self.store_errors.clone());
+        registry
+    }
+
+    pub fn answered(&self, outcome: &'static str, arrived: Instant) {
+        let labels = [("outcome", outcome)];
+        self.requests.get_or_create(&labels).inc();
+        self.duration.get_or_create(&labels).observe(arrived.elapsed().as_secs_f64());
+    }
+}

@@ -1,0 +1,108 @@
+//! Every answer that is ours, and not the service's.
+
+use std::time::Duration;
+
+use axum::response::{IntoResponse, Response};
+use bytesize::ByteSize;
+use hookonce_core::problem::Problem;
+use http::StatusCode;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "this request needs an Idempotency-Key header; send a new UUID, and the same one on each retry"
+    )]
+    MissingKey,
+    #[error("an Idempotency-Key is 1 to 255 printable characters, bare or in double quotes")]
+    MalformedKey,
+    #[error("the request has two different idempotency keys; send one")]
+    SeveralKeys,
+    #[error("a request with an Idempotency-Key must name its caller; send the header {0}")]
+    NoScope(String),
+    #[error("the body is over the limit of {} ({} bytes) for a request with an Idempotency-Key", .0, .0.0)]
+    TooLarge(ByteSize),
+    #[error("the body broke off, so the request was not run; send it again")]
+    BrokenBody,
+    #[error("the body came too slowly, so the request was not run; send it again")]
+    SlowBody,
+    #[error("a request with this Idempotency-Key is still running; send it again shortly")]
+    Running,
+    #[error(
+        "this Idempotency-Key was used with another method, path, query or body; a new request needs a new key"
+    )]
+    Mismatch,
+    #[error(
+        "the store of idempotency keys is away, so the request was not run; send it again with the same key"
+    )]
+    StoreAway,
+    #[error(
+        "too many requests are in flight, so this one was not run; send it again with the same key"
+    )]
+    Overloaded,
+    #[error(
+        "this Idempotency-Key has a record that this version cannot read, so the request was not run; send it again with the same key"
+    )]
+    Unreadable,
+    #[error("the request with this Idempotency-Key ran and was answered with status {}, but that response was too large to keep; look up its result, and do not send it under a new key", .0.as_u16())]
+    NotKept(StatusCode),
+    #[error(
+        "it is unknown whether the request with this Idempotency-Key took effect, so it will not be run again; look up its result before sending it under a new key"
+    )]
+    Held,
+    #[error("it is unknown whether the request took effect; send it again with the same key")]
+    Unknown,
+}
+
+impl Refusal {
+    /// For logs and metrics.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::MissingKey => "missing_key",
+            Self::MalformedKey | Self::SeveralKeys => "malformed_key",
+            Self::NoScope(_) => "no_scope",
+            Self::TooLarge(_) => "too_large",
+            Self::BrokenBody | Self::SlowBody => "broken_body",
+            Self::Running => "running",
+            Self::Mismatch => "mismatch",
+            Self::StoreAway => "store_away",
+            Self::Overloaded => "overloaded",
+            Self::Unreadable => "unreadable",
+            Self::NotKept(_) => "not_kept",
+            Self::Held => "held",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::MissingKey
+            | Self::MalformedKey
+            | Self::SeveralKeys
+            | Self::NoScope(_)
+            | Self::BrokenBody => StatusCode::BAD_REQUEST,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::SlowBody => StatusCode::REQUEST_TIMEOUT,
+            Self::Running => StatusCode::CONFLICT,
+            Self::Mismatch => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::StoreAway | Self::Overloaded | Self::Unreadable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            // Not a 4xx, which clients take to mean that nothing was charged.
+            Self::NotKept(_) => StatusCode::INSUFFICIENT_STORAGE,
+            Self::Held | Self::Unknown => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let problem = Problem::new(self.status(), self.to_string());
+        match self.status() {
+            StatusCode::CONFLICT | StatusCode::SERVICE_UNAVAILABLE => {
+                problem.retry_after(Duration::from_secs(1))
+            }
+            _ => problem,
+        }
+        .into_response()
+    }
+}

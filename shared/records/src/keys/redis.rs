@@ -1,0 +1,90 @@
+//! A hash for each key, and an index of the unfinished ones so that listing them needs no scan.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use redis::{Script, ScriptInvocation, cmd};
+
+use super::{Columns, Found, Held, Owner, Standing, VERSION};
+use crate::{Redis, script::millis};
+
+static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
+static HELD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("held.lua")));
+
+#[derive(Clone)]
+pub struct InRedis {
+    redis: Redis,
+    space: Arc<str>,
+}
+
+impl InRedis {
+    pub fn new(redis: &Redis, space: String) -> Self {
+        Self { redis: redis.clone(), space: space.into() }
+    }
+
+    pub async fn write(
+        &self,
+        owner: &Owner,
+        new: Columns<'_>,
+        keep: Duration,
+    ) -> anyhow::Result<Option<Found>> {
+        let mut script = self.on(&WRITE, &owner.id);
+        script.arg((owner.token.as_str(), &owner.fingerprint, &owner.key, &owner.request));
+        script.arg((new.state, new.lease.as_millis() as u64, millis(keep), new.take_over));
+        script.arg(new.cause).arg(new.response);
+        let found: Option<(_, _, _, String, _, _)> = self.redis.invoke(&script).await?;
+        let Some((version, token, fingerprint, state, is_leased, response)) = found else {
+            return Ok(None);
+        };
+        let standing = Standing::read(version, &state, is_leased, response)?;
+        Ok(Some(Found { token, fingerprint, standing }))
+    }
+
+    pub async fn held(&self) -> anyhow::Result<Vec<Held>> {
+        let unfinished: Vec<String> =
+            self.redis.query(cmd("ZRANGE").arg(self.index()).arg(0).arg(-1)).await?;
+        let mut held = Vec::new();
+        for id in unfinished {
+            let record = self.redis.invoke(&self.on(&HELD, &id)).await?;
+            if let Some((token, key, request, cause, started_at, expires_at)) = record {
+                let started_at = Timestamp::from_millisecond(started_at)?;
+                let expires_at = Timestamp::from_millisecond(expires_at)?;
+                held.push(Held { id, key, request, cause, started_at, expires_at, token });
+            }
+        }
+        Ok(held)
+    }
+
+    pub async fn release(&self, held: &Held) -> anyhow::Result<bool> {
+        let deleted: Option<Vec<String>> =
+            self.redis.invoke(self.on(&HELD, &held.id).arg(&held.token)).await?;
+        Ok(deleted.is_some())
+    }
+
+    /// Records expire by themselves, but their places in the index do not.
+    pub async fn sweep(&self) -> anyhow::Result<()> {
+        let (seconds, _micros): (u64, u64) = self.redis.query(&cmd("TIME")).await?;
+        self.redis.query(cmd("ZREMRANGEBYSCORE").arg(self.index()).arg(0).arg(seconds * 1000)).await
+    }
+
+    pub async fn check(&self) -> anyhow::Result<Vec<&'static str>> {
+        // Changes nothing, as the key never exists, yet a replica or a full server refuses it.
+        self.redis.query::<()>(cmd("SET").arg(self.key("probe")).arg("").arg("XX")).await?;
+        self.redis.warnings().await
+    }
+
+    fn on(&self, script: &'static Script, id: &str) -> ScriptInvocation<'static> {
+        let mut script = script.key(self.key(id));
+        script.key(self.index()).arg(VERSION).arg(id);
+        script
+    }
+
+    fn index(&self) -> String {
+        self.key("unfinished")
+    }
+
+    fn key(&self, name: &str) -> String {
+        [&self.space, ":", name].concat()
+    }
+}

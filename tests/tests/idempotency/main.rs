@@ -1,0 +1,30 @@
+//! `Idempotency-Key`: the proxy and the layer, on Redis and on PostgreSQL. Also n8n as a destination.
+#![allow(clippy::unwrap_used, reason = "these are tests")]
+
+/// Makes a test for each store out of each `async fn(Store)`.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {
+        mod redis {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(crate::store::Store::redis().await).await;
+            })+
+        }
+        mod postgres {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(crate::store::Store::postgres().await).await;
+            })+
+        }
+    };
+}
+
+mod api;
+mod forwarding;
+mod layer;
+mod n8n;
+mod outages;
+mod records;
+mod rules;
+mod store;
+mod unknown;
