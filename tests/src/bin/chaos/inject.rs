@@ -1,0 +1,144 @@
+//! Doing and undoing the faults.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use hookonce_core::streams::{Stream, Streams};
+use hookonce_tests::{Link, Signal};
+use tokio::time::{sleep, timeout};
+
+use crate::fault::{Fault, Harm, Step};
+use crate::journal::{Journal, Spell, Time};
+use crate::stage::{Stage, keep_log};
+
+/// Keeps the gaps between steps, so a slow restart delays the rest instead of shortening them.
+pub async fn follow(
+    plan: &[(Duration, Step)],
+    stage: &mut Stage,
+    journal: &Journal,
+) -> anyhow::Result<()> {
+    let mut injector = Injector { stage, node: 0 };
+    let (mut previous, mut active) = (Duration::ZERO, Vec::<(Fault, Time)>::new());
+    for &(at, step) in plan {
+        sleep(at - previous).await;
+        previous = at;
+        match step {
+            Step::Begin(fault) => {
+                active.push((fault, journal.now()));
+                injector.begin(fault).await?;
+            }
+            Step::Heal(fault) => {
+                injector.heal(fault).await;
+                let position = active.iter().position(|(active, _)| *active == fault);
+                let (_, began) = active.remove(position.context("a fault heals after it begins")?);
+                journal.entries().faults.push(Spell { fault, began, ended: journal.now() });
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Injector<'a> {
+    stage: &'a mut Stage,
+    /// The NATS node that was harmed last.
+    node: usize,
+}
+
+impl Injector<'_> {
+    async fn begin(&mut self, fault: Fault) -> anyhow::Result<()> {
+        let stage = &mut *self.stage;
+        match fault {
+            Fault::Worker(number, harm) | Fault::Ingest(number, harm) => {
+                let is_worker = matches!(fault, Fault::Worker(..));
+                let member =
+                    &mut if is_worker { &mut stage.workers } else { &mut stage.ingests }[number];
+                member.ensure_running()?;
+                match harm {
+                    Harm::Kill => member.service.kill(),
+                    Harm::Freeze => member.service.signal(Signal::STOP),
+                    Harm::Stall(peer) | Harm::Cut(peer) => {
+                        member.links_to(peer).for_each(Link::stall)
+                    }
+                }
+            }
+            Fault::KillNats | Fault::FreezeNats => {
+                self.node = leader(&stage.streams).await.unwrap_or(self.node);
+                let signal = if fault == Fault::KillNats { Signal::KILL } else { Signal::STOP };
+                stage.node(self.node).process.signal(signal);
+            }
+            Fault::KillRedis => stage.pipeline.redis.process.kill(),
+            Fault::WipeRedis => {
+                // It counts as done even if the answer comes too late.
+                _ = stage.pipeline.redis.client().query::<()>(&redis::cmd("FLUSHALL")).await;
+            }
+            Fault::CrashPostgres => stage.postgres.crash(),
+            Fault::Flap(status) => stage.app.flap(Some(status)),
+            Fault::Hiccup => {}
+        }
+        Ok(())
+    }
+
+    async fn heal(&mut self, fault: Fault) {
+        let stage = &mut *self.stage;
+        let logs = &stage.logs.clone();
+        match fault {
+            Fault::Worker(number, harm) | Fault::Ingest(number, harm) => {
+                let is_worker = matches!(fault, Fault::Worker(..));
+                let member =
+                    &mut if is_worker { &mut stage.workers } else { &mut stage.ingests }[number];
+                match harm {
+                    Harm::Kill => member.restart(&stage.pipeline, logs),
+                    Harm::Freeze => member.service.signal(Signal::CONT),
+                    Harm::Stall(peer) => member.links_to(peer).for_each(Link::resume),
+                    Harm::Cut(peer) => member.links_to(peer).for_each(|link| {
+                        link.cut();
+                        link.resume();
+                    }),
+                }
+            }
+            Fault::KillNats => {
+                let node = stage.node(self.node);
+                keep_log(logs, &format!("nats-{}", self.node), &node.process);
+                node.restart().await;
+            }
+            Fault::FreezeNats => stage.node(self.node).process.signal(Signal::CONT),
+            Fault::KillRedis => {
+                keep_log(logs, "redis", &stage.pipeline.redis.process);
+                stage.pipeline.redis.restart().await;
+            }
+            Fault::WipeRedis => {
+                let redis = stage.pipeline.redis.client();
+                let is_over = async || redis.query::<()>(&redis::cmd("PING")).await.is_ok();
+                hookonce_tests::until("the wipe is over", is_over).await;
+            }
+            Fault::CrashPostgres => {
+                keep_log(logs, "postgres", &stage.postgres.process);
+                stage.postgres.restart().await;
+            }
+            Fault::Flap(_) => stage.app.flap(None),
+            Fault::Hiccup => {}
+        }
+    }
+}
+
+/// `None` on a single node, and during an election.
+async fn leader(streams: &Streams) -> Option<usize> {
+    let events = timeout(Duration::from_secs(1), streams.get(Stream::Events)).await.ok()?.ok()?;
+    events.cached_info().cluster.as_ref()?.leader.as_ref()?.strip_prefix('n')?.parse().ok()
+}
+
+/// Notes when a busy machine freezes things as well as a fault would: a write to Redis needs a
+/// turn on a core for this program, one for Redis, and the disk.
+pub async fn watch_machine(redis: hookonce_records::Redis, journal: Journal) {
+    const BEAT: Duration = Duration::from_millis(100);
+    const TOO_LONG: Duration = Duration::from_millis(750);
+    loop {
+        let began = journal.now();
+        sleep(BEAT).await;
+        _ = redis.query::<()>(redis::cmd("INCR").arg("beats")).await;
+        let ended = journal.now();
+        if ended - began > TOO_LONG {
+            journal.entries().faults.push(Spell { fault: Fault::Hiccup, began, ended });
+        }
+    }
+}
