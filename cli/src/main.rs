@@ -4,10 +4,12 @@ mod admin;
 mod check;
 mod control;
 mod dead;
+mod demo_receiver;
 mod dev;
 mod erase;
 mod events;
 mod filter;
+mod health;
 mod init;
 mod lag;
 mod output;
@@ -65,6 +67,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Run the Idempotency-Key proxies, or see to the keys that they hold
     Proxy(proxy::Proxy),
+    /// Exit 0 if a URL answers 2xx
+    #[command(hide = true)]
+    Health(health::Health),
+    /// Print each event that is posted to /hooks
+    #[command(hide = true)]
+    DemoReceiver(demo_receiver::DemoReceiver),
 }
 
 #[global_allocator]
@@ -91,6 +99,8 @@ async fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
         Command::Prune(prune) => prune.run(&flags).await,
         Command::Proxy(proxy) => proxy.run(&flags).await,
+        Command::Health(health) => health.run().await,
+        Command::DemoReceiver(receiver) => receiver.run().await,
     })
 }
 
