@@ -61,7 +61,7 @@ impl Admin {
 
     /// The lag without what Redis knows.
     pub(crate) async fn lag_in_jetstream(&self) -> anyhow::Result<Lag> {
-        let backlog = self.streams.backlog().await?;
+        let backlog = self.streams.backlog_under(&self.config).await?;
         let mut destinations = Vec::new();
         for (name, owed) in backlog.destinations {
             let oldest = self.owed_since(&name, &owed).await?;
@@ -101,9 +101,11 @@ impl Admin {
 
     async fn owed_since(&self, name: &str, owed: &Owed) -> anyhow::Result<Option<Timestamp>> {
         let mut heads = Vec::new();
-        if let Some(consumer) = owed.events_consumer.as_ref().filter(|_| owed.queued > 0) {
-            let (from, subjects) = (first_unfinished(consumer), &consumer.config.filter_subjects);
-            heads.extend(subjects.iter().map(|subject| (Stream::Events, from, subject.clone())));
+        if owed.queued > 0 {
+            let from = owed.events_consumer.as_ref().map_or(1, first_unfinished);
+            heads.extend(
+                owed.subjects.iter().map(|subject| (Stream::Events, from, subject.clone())),
+            );
         }
         if owed.retrying > 0 {
             heads.push((Stream::Retries, 1, self.streams.subject(Stream::Retries, name)));

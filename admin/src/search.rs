@@ -1,10 +1,11 @@
 //! Listing and searching events.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use futures_util::future::try_join_all;
 use hookonce_core::id::EventId;
-use hookonce_core::streams::Stream;
+use hookonce_core::streams::{Message, Stream};
 use hookonce_providers::Key;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -98,15 +99,31 @@ impl Admin {
                          Ingest's log says what it refused"
                     )));
                 }
-                _ => {
-                    let ids =
-                        Vec::from_iter(ids.iter().map(|(source, id)| format!("{id} ({source})")));
-                    return Err(Error::Invalid(format!(
-                        "several sources sent {provider_id:?}; use one of: {}",
-                        ids.join(", ")
-                    )));
-                }
+                _ => return Err(ambiguous(provider_id, ids)),
             }
+        }
+    }
+
+    /// For what cannot be undone. [`Self::resolve`] settles for an event that a worker has seen,
+    /// so this reads every header, in case another source sent the same id.
+    pub async fn resolve_beyond_doubt(&self, text: &str) -> Result<EventId> {
+        let (id, provider_id) = (self.resolve(text).await?, text.trim());
+        if input::event_id(text).is_ok_and(|ours| ours == id) {
+            return Ok(id);
+        }
+        let mut ids = BTreeMap::new();
+        let note = |Found { message: Message { envelope, .. }, .. }| {
+            if envelope.provider_id.as_deref() == Some(provider_id) {
+                ids.insert(envelope.source, envelope.id);
+            }
+        };
+        let subjects = [self.streams.subject(Stream::Events, "*")];
+        self.each_header(Stream::Events, &subjects, self.sequences(Stream::Events).await?, note)
+            .await?;
+        if ids.values().all(|found| *found == id) {
+            Ok(id)
+        } else {
+            Err(ambiguous(provider_id, ids))
         }
     }
 
@@ -168,4 +185,9 @@ async fn states(all: &[Standings<'_>], event: &Found) -> anyhow::Result<States> 
         }
     }
     Ok(states)
+}
+
+fn ambiguous(provider_id: &str, by_source: BTreeMap<impl Display, EventId>) -> Error {
+    let ids = Vec::from_iter(by_source.iter().map(|(source, id)| format!("{id} ({source})")));
+    Error::Invalid(format!("several sources sent {provider_id:?}; use our id: {}", ids.join(", ")))
 }

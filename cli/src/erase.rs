@@ -15,7 +15,7 @@ pub struct Erase {
 impl Erase {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
         let admin = connect(flags).await?;
-        let id = admin.resolve(&self.id).await?;
+        let id = admin.resolve_beyond_doubt(&self.id).await?;
         self.output.print(&admin.erase(id).await?, |erased| {
             format!("Erased {id}. Copies removed: {}.", erased.copies)
         })

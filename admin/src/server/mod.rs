@@ -64,6 +64,9 @@ pub async fn serve(
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
         })
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "/openapi.json lists this route's methods")
+        })
         .layer(middleware::map_response(harden));
 
     let connect = async {

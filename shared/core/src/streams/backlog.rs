@@ -6,9 +6,10 @@ use async_nats::jetstream::{consumer, stream};
 use futures_util::TryStreamExt;
 
 use super::{Stream, Streams};
+use crate::config::Config;
 
 pub struct Backlog {
-    /// Every destination that has a consumer or a dead letter, in the config or not.
+    /// Every destination that has a consumer or a waiting retry, in the config or not.
     pub destinations: BTreeMap<String, Owed>,
     pub events: stream::Info,
 }
@@ -19,6 +20,8 @@ pub struct Owed {
     pub queued: u64,
     pub retrying: u64,
     pub dead: u64,
+    /// Where in Events the queued ones are.
+    pub subjects: Vec<String>,
     pub events_consumer: Option<consumer::Info>,
     pub retries_consumer: Option<consumer::Info>,
 }
@@ -30,6 +33,7 @@ impl Streams {
         for consumer in self.consumers(Stream::Events).await? {
             let owed = destinations.entry(consumer.name.clone()).or_default();
             owed.queued = consumer.num_pending + consumer.num_ack_pending as u64;
+            owed.subjects = consumer.config.filter_subjects.clone();
             owed.events_consumer = Some(consumer);
         }
         for consumer in self.consumers(Stream::Retries).await? {
@@ -49,6 +53,28 @@ impl Streams {
             owed.dead = self.count_letters(name).await?;
         }
         Ok(Backlog { destinations, events: self.get(Stream::Events).await?.cached_info().clone() })
+    }
+
+    /// The backlog, with the config's destinations whose consumer is missing. One that is made
+    /// again starts at the first event, so all that its sources sent counts as queued.
+    pub async fn backlog_under(&self, config: &Config) -> anyhow::Result<Backlog> {
+        let mut backlog = self.backlog().await?;
+        for (name, destination) in &config.destinations {
+            let owed = backlog.destinations.entry(name.to_string()).or_default();
+            if owed.events_consumer.is_some() {
+                continue;
+            }
+            owed.dead = self.count_letters(name).await?;
+            let mut subjects = self.handle(Stream::Events).await?.info_with_subjects(">").await?;
+            while let Some((subject, count)) = subjects.try_next().await? {
+                let mut sources = destination.sources.iter();
+                if sources.any(|source| self.subject(Stream::Events, source) == subject) {
+                    owed.queued += count as u64;
+                    owed.subjects.push(subject);
+                }
+            }
+        }
+        Ok(backlog)
     }
 
     /// Events with a dead letter. An offset past the end gets the count without the list.
