@@ -1,0 +1,59 @@
+// The changes that a person can make to events. Each asks first if it cannot be undone or may repeat an effect.
+
+import { call, query } from "./api.js";
+import { counted, number } from "./format.js";
+import { confirm } from "./widgets.js";
+
+const SKIPS = {
+  owed: "still owed",
+  completed: "already completed",
+  expired: "finished, with no record left",
+  discarded: "discarded",
+  unknown: "may have run, and must be replayed one by one",
+  not_wanted: "not wanted by the destination",
+  not_stored: "no longer stored",
+};
+
+function skips({ skipped_as }) {
+  const causes = Object.entries(skipped_as).map(([cause, count]) => `${number(count)} ${SKIPS[cause] ?? cause}`);
+  return causes.length ? ` Skipped: ${causes.join("; ")}.` : "";
+}
+
+async function replay(request) {
+  const done = await call("POST", "replay", request);
+  return `Replayed ${counted(done.replayed, "event")} to ${request.destination}.${skips(done)}`;
+}
+
+export async function replayOne(destination, id, reason) {
+  const warning = `Its outcome is unknown, so ${destination} may have done the work already. Check there first.`;
+  if (reason === "unknown" && !(await confirm("Replay this event?", warning, "Replay"))) return null;
+  return replay({ destination, ids: [id] });
+}
+
+export async function runAgain(destination, id) {
+  const warning = `It gets a new \`Idempotency-Key\`, so ${destination} will do the work a second time.`;
+  return (await confirm("Run this event again?", warning, "Run again")) && replay({ destination, ids: [id], force: true });
+}
+
+export async function replayDead(destination) {
+  const plan = await call("POST", "replay", { destination, dead: true, dry_run: true });
+  const title = `Replay ${counted(plan.replayed, "event")} to ${destination}?`;
+  const explanation = `Each keeps its \`Idempotency-Key\` and starts its attempts afresh.${skips(plan)}`;
+  return (await confirm(title, explanation, "Replay")) && replay({ destination, dead: true });
+}
+
+/** Without an id, all of the destination's dead letters. */
+export async function discard(destination, id) {
+  const title = id ? "Discard this dead letter?" : `Discard every dead letter of ${destination}?`;
+  const warning = `What is discarded is not delivered to ${destination}, even if the provider sends it again.`;
+  if (!(await confirm(title, warning, "Discard"))) return null;
+  const { discarded } = await call("DELETE", `dead${query({ destination, id, all: !id })}`);
+  return `Discarded ${counted(discarded, "dead letter")}.`;
+}
+
+export async function erase(id) {
+  const warning = "Its body, copies and results are removed for good, and no unfinished delivery will run.";
+  if (!(await confirm("Erase this event?", warning, "Erase"))) return null;
+  await call("DELETE", `events/${id}`);
+  return "Erased the event.";
+}
