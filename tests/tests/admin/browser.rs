@@ -1,0 +1,113 @@
+//! Headless Chromium, through as much of WebDriver as the tests need. Elements are named by XPath.
+
+use bytes::Bytes;
+use hookonce_tests::*;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub struct Browser {
+    session: String,
+    /// Chromium is in its process group, and ends with it.
+    _driver: Process,
+    _profile: TempDir,
+}
+
+impl Browser {
+    pub async fn start() -> Self {
+        let (port, profile) = (free_port(), TempDir::new().unwrap());
+        let driver = Process::start("chromedriver", |driver| {
+            driver.arg(format!("--port={port}")).env("TMPDIR", profile.path())
+        });
+        let url = format!("http://127.0.0.1:{port}");
+        until("ChromeDriver listens", async || get(&format!("{url}/status")).await.is_ok()).await;
+        let arguments = [
+            "--headless",
+            "--window-size=1280,900",
+            // The sandbox does not run as root, as in most containers.
+            "--no-sandbox",
+            "--disable-dev-shm-usage",
+            // A page that needed anything from the internet would fail.
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        let wishes = json!({ "goog:chromeOptions": { "args": arguments }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        let request = json!({ "capabilities": { "alwaysMatch": wishes } }).to_string();
+        let answer = post(&format!("{url}/session"), &[], request).await.json();
+        let id = answer["value"]["sessionId"].as_str().unwrap_or_else(|| panic!("{answer}"));
+        Self { session: format!("{url}/session/{id}"), _driver: driver, _profile: profile }
+    }
+
+    async fn ask(&self, path: &str, request: Value) -> Result<Value, Value> {
+        let answer =
+            post(&format!("{}/{path}", self.session), &[], Bytes::from(request.to_string())).await;
+        let value = answer.json()["value"].take();
+        if answer.status == 200 { Ok(value) } else { Err(value) }
+    }
+
+    pub async fn open(&self, url: &str) {
+        self.ask("url", json!({ "url": url })).await.unwrap();
+    }
+
+    /// The value of a JavaScript expression, or what its promise gives.
+    pub async fn evaluate(&self, expression: &str) -> Value {
+        let script = format!("return {expression}");
+        self.ask("execute/sync", json!({ "script": script, "args": [] })).await.unwrap()
+    }
+
+    async fn find(&self, xpath: &str) -> Option<String> {
+        let found = self.ask("element", json!({ "using": "xpath", "value": xpath })).await.ok()?;
+        Some(found.as_object()?.values().next()?.as_str()?.to_owned())
+    }
+
+    pub async fn has(&self, xpath: &str) -> bool {
+        self.find(xpath).await.is_some()
+    }
+
+    pub async fn shows(&self, xpath: &str) {
+        until(&format!("the page has {xpath}"), async || self.has(xpath).await).await;
+    }
+
+    /// Waits until a person could read this on the page.
+    pub async fn reads(&self, text: &str) {
+        let look = json!({ "script": "return document.body.innerText.includes(arguments[0])", "args": [text] });
+        let is_there = async || self.ask("execute/sync", look.clone()).await == Ok(json!(true));
+        until(&format!("the page reads {text:?}"), is_there).await;
+    }
+
+    /// Waits for the element, and tries again if it is replaced or covered meanwhile.
+    async fn act_on(&self, xpath: &str, verb: &str, request: Value) {
+        until_some(&format!("{xpath} takes a {verb}"), async || {
+            let element = self.find(xpath).await?;
+            self.ask(&format!("element/{element}/{verb}"), request.clone()).await.ok()
+        })
+        .await;
+    }
+
+    /// The first link or button within `scope` whose text begins with `label`.
+    pub async fn click(&self, scope: &str, label: &str) {
+        let xpath = format!(
+            "{scope}//*[self::a or self::button][not(@disabled)][starts-with(., '{label}')]"
+        );
+        self.act_on(&xpath, "click", json!({})).await;
+    }
+
+    /// Replaces a field's text and presses Enter.
+    pub async fn submit(&self, field: &str, text: &str) {
+        let xpath = format!("//input[@name='{field}']");
+        self.act_on(&xpath, "clear", json!({})).await;
+        self.act_on(&xpath, "value", json!({ "text": format!("{text}\u{e007}") })).await;
+    }
+
+    pub async fn shrink_to_a_phone(&self) {
+        let screen = json!({ "width": 360, "height": 740, "deviceScaleFactor": 2, "mobile": true });
+        let command = json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen });
+        self.ask("goog/cdp/execute", command).await.unwrap();
+    }
+
+    /// Script errors, failed requests and breaches of the content security policy since the last call.
+    pub async fn errors(&self) -> Vec<String> {
+        let log = self.ask("se/log", json!({ "type": "browser" })).await.unwrap();
+        let messages = log.as_array().unwrap().iter().map(|entry| entry["message"].to_string());
+        // Chromium drops its requests whenever any interface changes, as when a container starts.
+        messages.filter(|message| !message.contains("ERR_NETWORK_CHANGED")).collect()
+    }
+}

@@ -1,0 +1,52 @@
+//! Listing and discarding dead letters.
+
+use serde_json::json;
+
+use hookonce_tests::event_id;
+
+use crate::office::*;
+
+#[tokio::test]
+async fn dead_letters_are_listed_with_their_reason() {
+    let office = Office::open("concurrency = 1").await;
+    assert_says(&office.run("dead").await, &["No dead letters."]);
+    let _worker = office.bury(&["a"]).await;
+    let _second = office.bury(&["b"]).await;
+
+    let page = office.get("dead").await;
+    assert_eq!(column(&page, "provider_id"), ["b", "a"]);
+    assert_eq!(column(&page, "reason"), ["refused"; 2]);
+    assert_eq!(office.json("dead app").await, page);
+    assert_says(&office.run("dead").await, &["a refused 1"]);
+
+    let first = office.get("dead?destination=app&limit=1").await;
+    let rest = office.get(&format!("dead?cursor={}", first["next"].as_str().unwrap())).await;
+    let by_id = office.get(&format!("dead?id={}", event_id("a"))).await;
+    assert_eq!(
+        [&first, &rest, &by_id].map(|page| column(page, "provider_id")),
+        [["b"], ["a"], ["a"]]
+    );
+    office.refuses("GET", "dead?destination=ap", "", 404, "ap").await;
+}
+
+#[tokio::test]
+async fn a_discarded_event_stays_discarded_until_it_is_named() {
+    let office = Office::open("").await;
+    office.shrink_duplicate_window().await;
+    let _worker = office.bury(&["a", "b", "c", "d"]).await;
+    let of_a = format!("dead?destination=app&id={}", event_id("a"));
+    office.refuses("DELETE", "dead?destination=app", "", 400, "`all=true`").await;
+    assert_eq!(office.ok("DELETE", &of_a, "").await, json!({ "discarded": 1 }));
+    office.refuses("DELETE", &of_a, "", 404, "no dead letter").await;
+    assert_says(&office.run("dead app --discard b").await, &["Discarded 1."]);
+    assert_eq!(office.json("dead app --discard-all").await, json!({ "discarded": 2 }));
+
+    office.ingest.post_again("a").await;
+    assert_says(&office.run("replay app --since 1h --force").await, &["Replayed 0", "4 discarded"]);
+    office.owes("app", [0, 0, 0]).await;
+    assert_eq!((office.runs("a"), &office.delivery("a").await["state"]), (1, &json!("DISCARDED")));
+
+    office.run("replay app a").await;
+    office.drained().await;
+    assert_eq!((office.runs("a"), &office.delivery("a").await["state"]), (2, &json!("COMPLETED")));
+}

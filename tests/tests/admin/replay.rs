@@ -1,0 +1,213 @@
+//! A replay loses nothing and runs nothing twice, however it is repeated or cut short.
+
+use std::collections::HashSet;
+
+use hookonce_core::streams::Stream;
+use hookonce_records::State;
+use hookonce_tests::*;
+use http::StatusCode;
+use serde_json::json;
+
+use crate::office::*;
+
+fn keys(office: &Office) -> HashSet<String> {
+    office.sink.calls().iter().map(|call| call.header("idempotency-key").into()).collect()
+}
+
+/// Kills the command just before `text` would have reached NATS.
+async fn cut_short(office: &Office, words: &str, text: String) {
+    let link = Link::to(office.nats.port).await;
+    link.stall_at(text.leak());
+    let url = format!("nats://127.0.0.1:{}", link.port);
+    let words = Vec::from_iter(words.split(' '));
+    let mut replay = office.spawn("hookonce", &words, &[("HOOKONCE__NATS__URL", &url)]);
+    link.stalled().await;
+    replay.kill();
+}
+
+/// In the Msg-Id of an event's replayed copy.
+fn copy_of(id: &str) -> String {
+    format!("{}.replay.", event_id(id))
+}
+
+#[tokio::test]
+async fn replaying_many_times_at_once_runs_once_under_the_same_key() {
+    let office = Office::open("").await;
+    drop(office.bury(&["a"]).await);
+    let replay = || office.replay(json!({ "destination": "app", "ids": [event_id("a")] }));
+    futures_util::future::join_all((0..8).map(|_| replay())).await;
+    assert_eq!(replay().await["skipped_as"], json!({ "owed": 1 }));
+    assert_eq!(office.delivery("a").await["state"], "PENDING");
+
+    let _workers = tokio::join!(office.worker(), office.worker());
+    office.owes("app", [0, 0, 0]).await;
+    assert_eq!(
+        replay().await,
+        json!({ "replayed": 0, "skipped": 1, "skipped_as": { "completed": 1 } })
+    );
+    office.drained().await;
+    assert_eq!((office.runs("a"), keys(&office).len()), (2, 1));
+    assert_eq!(office.sink.calls()[1].attempt(), 1);
+}
+
+#[tokio::test]
+async fn an_event_that_dies_again_gets_a_new_letter_and_can_be_replayed_again() {
+    let office = Office::open("").await;
+    let _worker = office.bury(&["a"]).await;
+    office.sink.answer(|_| StatusCode::GONE);
+    office.run("replay app --dead").await;
+    office.sink.called(2).await;
+    office.owes("app", [0, 0, 1]).await;
+
+    // A letter is a whole copy.
+    office.streams().await.handle(Stream::Events).await.unwrap().purge().await.unwrap();
+    office.sink.answer(|_| ());
+    assert_says(&office.run("replay app --dead").await, &["Replayed 1 and skipped 0."]);
+    office.owes("app", [0, 0, 0]).await;
+    assert_eq!(office.sink.ids(), ["a"; 3]);
+}
+
+#[tokio::test]
+async fn a_bulk_replay_that_is_killed_at_each_step_loses_nothing() {
+    let office = Office::open("").await;
+    let ids = Vec::from_iter((0..20).map(|number| format!("e{number}")));
+    let worker = office.bury(&ids).await;
+    let order = office.get("dead").await;
+    let midway = column(&order, "provider_id")[10];
+
+    // Between a copy and the deletion of its letter: with a worker to finish that copy, then with none.
+    cut_short(&office, "replay app --dead", "STREAM.MSG.DELETE".into()).await;
+    office.sink.called(21).await;
+    office.owes("app", [0, 0, 20]).await;
+    drop(worker);
+    cut_short(&office, "replay app --dead", copy_of(midway)).await;
+    office.owes("app", [0, 8, 11]).await;
+    cut_short(&office, "replay app --dead", "STREAM.MSG.DELETE".into()).await;
+    office.owes("app", [0, 9, 11]).await;
+
+    office.run("replay app --dead").await;
+    let _worker = office.worker().await;
+    office.owes("app", [0, 0, 0]).await;
+    for id in &ids {
+        assert_eq!(office.runs(id), 2, "{id}");
+    }
+}
+
+#[tokio::test]
+async fn a_forced_replay_has_new_keys_and_is_taken_up_by_its_label() {
+    let office = Office::open("").await;
+    let _worker = office.worker().await;
+    office.post_all(&["a", "b", "c", "d"]).await;
+    office.drained().await;
+    assert_says(
+        &office.run("replay app --since 1h").await,
+        &["Replayed 0", "4 completed; --force"],
+    );
+
+    let forced = "replay app --since 1h --force --label bad-deploy";
+    cut_short(&office, forced, copy_of("c")).await;
+    office.sink.called(6).await;
+    office.drained().await;
+    assert_says(&office.run(forced).await, &["Replayed 2", "2 already run under this label"]);
+    office.drained().await;
+    assert_eq!(office.sink.ids(), ["a", "a", "b", "b", "c", "c", "d", "d"]);
+    assert_eq!(keys(&office).len(), 8);
+}
+
+#[tokio::test]
+async fn forcing_twice_before_a_worker_comes_runs_once() {
+    let office = Office::open("").await;
+    let worker = office.worker().await;
+    office.ingest.post("a").await;
+    office.drained().await;
+    drop(worker);
+    let force = || office.replay(json!({ "destination": "app", "since": "1h", "force": true }));
+    tokio::join!(force(), force());
+    assert_eq!(force().await["skipped_as"], json!({ "owed": 1 }));
+    let _worker = office.worker().await;
+    office.drained().await;
+    assert_eq!(office.runs("a"), 2);
+}
+
+#[tokio::test]
+async fn a_dry_run_names_the_events_and_changes_nothing() {
+    let office = Office::open("").await;
+    drop(office.bury(&["a"]).await);
+    office.ingest.post("queued").await;
+    let expected =
+        json!({ "replayed": 1, "skipped": 1, "skipped_as": { "owed": 1 }, "ids": [event_id("a")] });
+    assert_eq!(
+        office.replay(json!({ "destination": "app", "since": "1h", "dry_run": true })).await,
+        expected
+    );
+    assert_eq!(office.json("replay app --since 1h --dry-run").await, expected);
+    assert_says(&office.run("replay app --dead --type other --dry-run").await, &["Would replay 0"]);
+    office.owes("app", [1, 0, 1]).await;
+}
+
+#[tokio::test]
+async fn an_unknown_outcome_is_replayed_only_by_name() {
+    let office = Office::open("on_unknown = 'hold'").await;
+    office.sink.answer(|_| StatusCode::GATEWAY_TIMEOUT);
+    let _worker = office.worker().await;
+    office.ingest.post("a").await;
+    office.owes("app", [0, 0, 1]).await;
+    office.sink.answer(|_| ());
+    assert_says(&office.run("replay app --dead --force").await, &["Replayed 0", "1 may have run"]);
+    office.run("replay app a").await;
+    office.owes("app", [0, 0, 0]).await;
+    assert_eq!(office.runs("a"), 2);
+}
+
+#[tokio::test]
+async fn after_redis_is_lost_dead_letters_replay_and_finished_events_need_force() {
+    let office = Office::open("").await;
+    let _worker = office.bury(&["dead"]).await;
+    office.ingest.post("done").await;
+    office.drained().await;
+    office.redis.command::<()>(&["FLUSHALL"]).await;
+    let done = office.replay(json!({ "destination": "app", "since": "1h" })).await;
+    assert_eq!((&done["replayed"], &done["skipped_as"]), (&json!(1), &json!({ "expired": 1 })));
+    office.owes("app", [0, 0, 0]).await;
+    assert_eq!(office.sink.ids(), ["dead", "dead", "done"]);
+}
+
+#[tokio::test]
+async fn a_new_destination_is_backfilled_with_the_types_that_it_wants() {
+    let office = Office::open("").await;
+    office.ingest.offer(r#"{"id":"a","type":"order.paid"}"#).await;
+    office.ingest.offer(r#"{"id":"b","type":"refund.made"}"#).await;
+    let audit = Sink::start().await;
+    let table = format!(
+        "[destinations.audit]\nsources = ['test']\ntypes = ['order.*']\nurl = '{}'",
+        audit.url()
+    );
+    office.configure(&config(&table));
+    let _worker = office.worker().await;
+    office.drained().await;
+    assert!(audit.calls().is_empty());
+
+    assert_says(&office.run("replay audit --since 1h").await, &["Replayed 1 and skipped 0."]);
+    office.reaches("audit", "a", State::Completed).await;
+    assert_says(&office.run("replay audit a b").await, &["1 completed", "1 outside"]);
+    office.drained().await;
+    assert_eq!((audit.ids(), office.sink.ids().len()), (vec!["a".to_owned()], 2));
+}
+
+#[tokio::test]
+async fn a_request_that_is_unclear_replays_nothing() {
+    let office = Office::open("").await;
+    for (body, status, advice) in [
+        (r#"{"destination":"app"}"#, 400, "in one way"),
+        (r#"{"destination":"app","ids":[]}"#, 400, "in one way"),
+        (r#"{"destination":"app","dead":true,"ids":["x"]}"#, 400, "in one way"),
+        (r#"{"destination":"app","dead":true,"dryrun":true}"#, 400, "unknown field"),
+        (r#"{"destination":"app","dead":true,"label":"x"}"#, 400, "`force`"),
+        (r#"{"destination":"app","dead":true,"source":"tset"}"#, 404, "tset"),
+        (r#"{"destination":"ap","dead":true}"#, 404, "ap"),
+        ("dead", 400, "JSON"),
+    ] {
+        office.refuses("POST", "replay", body, status, advice).await;
+    }
+    office.fails(&format!("replay app {}", event_id("never")), "1 not stored").await;
+}

@@ -1,0 +1,64 @@
+//! What senders and handlers wrote cannot act on a terminal.
+
+use hookonce_tests::*;
+use http::StatusCode;
+use serde_json::json;
+
+use crate::office::*;
+
+/// Clears the screen in two ways, rings the bell, overwrites the line, and reverses what follows.
+const HOSTILE: &str = "\x1b[2J\u{9b}2J\x07\rmark\u{202e}";
+
+#[track_caller]
+fn assert_inert(output: &str) {
+    assert!(output.contains("mark"), "{output:?}");
+    let acts =
+        |character: char| character != '\n' && character.is_control() || character == '\u{202e}';
+    assert!(!output.contains(acts), "{output:?}");
+}
+
+#[tokio::test]
+async fn ids_types_and_answers_are_escaped_by_every_command() {
+    let office = Office::open("").await;
+    office.sink.answer(|_| (StatusCode::GONE, HOSTILE));
+    office.ingest.offer(json!({ "id": HOSTILE, "type": HOSTILE }).to_string()).await;
+    let worker = office.worker().await;
+    office.owes("app", [0, 0, 1]).await;
+
+    for words in ["events", "dead", &format!("events {}", event_id(HOSTILE))] {
+        assert_inert(&office.run(words).await);
+        assert_inert(&office.run(&format!("{words} --json")).await);
+    }
+    assert_eq!(office.json("events").await["items"][0]["type"], HOSTILE);
+    assert_inert(&office.cli(&["events", &format!("{HOSTILE}2")]).await.1);
+    assert!(!worker.log().contains(['\x1b', '\u{9b}']));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_body_is_escaped_on_a_terminal_and_exact_in_a_pipe() {
+    let office = Office::open("").await;
+    let id = office.ingest.offer(HOSTILE).await.json()["id"].as_str().unwrap().to_owned();
+    assert_eq!(office.run(&format!("events {id} --body")).await, HOSTILE);
+
+    // `script` gives the command a terminal.
+    let command = format!("'{}' events {id} --body", binary("hookonce").display());
+    let on_terminal = Process::start("script", |script| {
+        script.args(["-qec", &command, "/dev/null"]).current_dir(&office.folder);
+        script
+            .env("HOOKONCE__NATS__URL", office.nats.url())
+            .env("HOOKONCE__REDIS__URL", office.redis.url())
+    });
+    on_terminal.logs("\r\n").await;
+    assert_inert(&on_terminal.log().replace("\r\n", "\n"));
+}
+
+#[tokio::test]
+async fn completions_cover_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let completions =
+            Process::start(binary("hookonce"), |cli| cli.args(["completions", shell]));
+        let (printed, script) = completions.finish().await;
+        assert!(printed && script.contains("replay") && script.contains("dry-run"), "{shell}");
+    }
+}
