@@ -11,7 +11,7 @@ use hookonce_core::streams::{Stream, Streams, first_unfinished, sources_of};
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, sleep};
-use tracing::{debug, info};
+use tracing::{debug, info, warn};
 
 const ROUND: Duration = Duration::from_secs(1);
 /// Old events are in no hurry, and a purge costs the server more than a look.
@@ -27,7 +27,7 @@ pub struct Janitor<'a> {
 
 impl Janitor<'_> {
     pub async fn run(&self) -> Infallible {
-        let mut next_expiry = Instant::now();
+        let (mut next_expiry, mut last_calm) = (Instant::now(), Instant::now());
         loop {
             sleep(ROUND).await;
             let expire = Instant::now() >= next_expiry;
@@ -36,8 +36,13 @@ impl Janitor<'_> {
                     next_expiry = Instant::now() + EXPIRY_ROUND.min(*self.config.nats.retention)
                 }
                 Ok(()) => {}
-                Err(error) => debug!("the janitor skips a round: {error:#}"),
+                Err(error) if last_calm.elapsed() < EXPIRY_ROUND => {
+                    debug!("the janitor skips a round: {error:#}");
+                    continue;
+                }
+                Err(error) => warn!("the janitor has purged nothing for a minute: {error:#}"),
             }
+            last_calm = Instant::now();
         }
     }
 
@@ -99,7 +104,13 @@ impl Janitor<'_> {
                 .fold(end, u64::min);
             (subject, floor)
         });
-        Ok(subjects.try_collect().await?)
+        let floors: Vec<_> = subjects.try_collect().await?;
+        if self.streams.client().is_server_compatible(2, 15, 1) {
+            return Ok(floors);
+        }
+        // Purging one subject makes an older server skip what a consumer is owed on its others.
+        let lowest = floors.into_iter().map(|(_, floor)| floor).fold(end, u64::min);
+        Ok(vec![(self.streams.subject(Stream::Events, ">"), lowest)])
     }
 
     /// Removes what is finished below `limit`.

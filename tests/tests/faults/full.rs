@@ -171,3 +171,27 @@ async fn a_smaller_max_bytes_does_not_make_nats_drop_events() {
         app.reaches("app", &number.to_string(), State::Completed).await;
     }
 }
+
+#[tokio::test]
+async fn purging_one_source_skips_nothing_that_a_destination_is_owed_from_another() {
+    let other = "[sources.other]\nprovider = \"none\"\nid = \"body:/id\"";
+    let both = "[destinations.app]\nsources = [\"test\", \"other\"]\nhandler = \"elsewhere\"";
+    let serving = both.replace("handler = \"elsewhere\"", "url = \"{sink}\"");
+    let app = Pipeline::new(&format!("{other}\n{serving}")).await;
+    let (ingest, mut worker) = app.start().await;
+    post(&format!("{}/webhooks/other", ingest.url), &[], r#"{"id":"finished"}"#).await;
+    app.drained().await;
+    worker.signal(Signal::TERM);
+    worker.exit().await;
+    ingest.post("owed").await;
+
+    // This worker serves only a third destination, so all that it does here is purge.
+    let idle = "[destinations.idle]\nsources = [\"test\"]\ntypes = [\"none\"]\nurl = \"{sink}\"";
+    app.configure(&format!("nats.retention = \"100ms\"\n{other}\n{both}\n{idle}"));
+    let _janitor = app.worker().await;
+    until("the finished event is purged", async || ids_in(&app).await == ["owed"]).await;
+    app.configure(&format!("{other}\n{serving}"));
+    let _worker = app.worker().await;
+    app.drained().await;
+    assert_eq!(app.sink.ids(), ["finished", "owed"]);
+}
