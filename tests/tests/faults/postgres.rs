@@ -183,6 +183,31 @@ async fn an_inbox_row_is_pruned_once_no_copy_can_come() {
 }
 
 #[tokio::test]
+async fn a_dead_letter_keeps_its_inbox_row_however_late_it_is_replayed() {
+    let settings = "on_unknown = \"hold\"\ntimeout = \"3s\"\n[nats]\nretention = \"500ms\"";
+    let ledger = Ledger::start(settings).await;
+    let app = &ledger.app;
+    let (ingest, doomed) = tokio::join!(app.ingest(), Wired::start(app));
+    doomed.redis.stall_at(VERDICT);
+    ingest.post("a").await;
+    doomed.redis.stalled().await;
+    drop(doomed);
+    let worker = app.worker().await;
+    app.owes("app", [0, 0, 1]).await;
+    ingest.post("b").await;
+    app.reaches("app", "b", State::Completed).await;
+    // Stopped, so that no round of pruning straddles the change.
+    drop(worker);
+    let age = "UPDATE hookonce_inbox SET expires_at = now() - interval '1 day'";
+    ledger.postgres.client().await.batch_execute(age).await.unwrap();
+
+    let _worker = app.worker().await;
+    let inbox = async || ledger.column("SELECT event_id FROM hookonce_inbox").await;
+    until("a row is pruned", async || inbox().await.len() < 2).await;
+    assert_eq!(inbox().await, [event_id("a").to_string()]);
+}
+
+#[tokio::test]
 async fn the_ledger_example_books_a_payment_once() {
     let (app, postgres) = tokio::join!(
         Pipeline::new(include_str!("../../../examples/ledger/hookonce.toml")),

@@ -5,11 +5,13 @@ use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use deadpool_postgres::{Object, Pool};
+use futures_util::TryStreamExt;
 use hookonce_core::config::{self, Config, Name};
 use hookonce_core::streams::{Stream, Streams};
 use hookonce_records::postgres::{ensure_table, pool};
 use tokio::time::{sleep, timeout};
-use tokio_postgres::{error::SqlState, types::Type};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
 use tracing::warn;
 
 use crate::Event;
@@ -22,6 +24,11 @@ const ADMIT: &str = "
     INSERT INTO hookonce_inbox (idempotency_key, destination, event_id, expires_at)
     VALUES ($1, $2, $3, now() + make_interval(secs => $4))
     ON CONFLICT (idempotency_key) DO NOTHING";
+
+/// Well before their expiry, which a replay could otherwise fall just after.
+const RENEW: &str = "
+    UPDATE hookonce_inbox SET expires_at = now() + make_interval(secs => $3)
+    WHERE destination = $1 AND expires_at < now() + interval '1 hour' AND event_id = ANY($2)";
 
 const PRUNE: &str = "
     DELETE FROM hookonce_inbox WHERE idempotency_key IN (
@@ -143,15 +150,29 @@ impl Postgres {
                 oldest = oldest.min(state.first_timestamp.into());
             }
         }
-        loop {
-            let client = self.pool.get().await?;
-            match client.execute(PRUNE, &[&&*self.destination, &oldest]).await {
-                Ok(1..) => {}
-                Err(error) if error.code() != Some(&SqlState::UNDEFINED_TABLE) => {
-                    return Err(error.into());
-                }
-                _ => return Ok(()),
-            }
+        self.renew_for_letters(streams).await?;
+        while self.change(PRUNE, &[&&*self.destination, &oldest]).await? > 0 {}
+        Ok(())
+    }
+
+    /// An event can be dead though its commit went through, and be replayed at any time.
+    async fn renew_for_letters(&self, streams: &Streams) -> anyhow::Result<()> {
+        let subjects = streams.subject(Stream::Dead, &format!("{}.", self.destination));
+        let dead = streams.handle(Stream::Dead).await?;
+        let mut letters = dead.info_with_subjects(format!("{subjects}*")).await?.try_chunks(5000);
+        let keep = self.retention.as_secs_f64();
+        while let Some(letters) = letters.try_next().await.map_err(|error| error.1)? {
+            let ids = letters.iter().filter_map(|(subject, _)| subject.strip_prefix(&subjects));
+            self.change(RENEW, &[&&*self.destination, &Vec::from_iter(ids), &keep]).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the number of rows changed, which is none before the table is made.
+    async fn change(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> anyhow::Result<u64> {
+        match self.pool.get().await?.execute(sql, parameters).await {
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
+            changed => Ok(changed?),
         }
     }
 }
