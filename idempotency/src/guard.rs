@@ -18,7 +18,7 @@ use crate::lease::{Claim, Lease, Verdict};
 use crate::run::{Ran, run};
 use crate::{key::Key, metrics::Metrics, refusal::Refusal, response};
 
-/// Keyed requests that are running, or whose verdict is not yet written.
+/// Keyed requests that are being read or run, or whose verdict is not yet written.
 const MAX_IN_FLIGHT: usize = 4096;
 
 #[derive(Clone)]
@@ -59,12 +59,13 @@ impl Guard {
                 return self.refuse(refusal, arrived);
             }
         };
+        let Ok(place) = self.room.clone().try_acquire_owned() else {
+            body::discard(body);
+            return self.refuse(Refusal::Overloaded, arrived);
+        };
         let body = match self.read(body).await {
             Ok(body) => body,
             Err(refusal) => return self.refuse(refusal, arrived),
-        };
-        let Ok(place) = self.room.clone().try_acquire_owned() else {
-            return self.refuse(Refusal::Overloaded, arrived);
         };
         self.start_sweeping();
 
@@ -122,6 +123,8 @@ impl Guard {
                 _ = reply.send(response);
             }
             Claim::Unanswered => {
+                // It holds the body, and the store may stay away for long.
+                drop(call);
                 _ = reply.send(self.refuse(Refusal::StoreAway, arrived));
                 lease.settle(&Verdict::Release, || ()).await;
             }

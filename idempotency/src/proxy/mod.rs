@@ -57,7 +57,7 @@ impl Proxy {
         let Self { name, settings, guard, upstream } = self;
         let listener = listen(&format!("proxies.{name}"), settings.listen).await?;
         let readiness = Readiness::new(&[guard.keys.server()]);
-        let _monitor =
+        let monitor =
             monitor::serve(settings.monitor, &readiness, guard.metrics.registry(&name)).await?;
         guard.start_sweeping();
 
@@ -68,6 +68,8 @@ impl Proxy {
         };
         tokio::select! {
             connections = server::accept(listener, answer, &stop) => {
+                // So that a load balancer does not go on seeing it as ready.
+                drop(monitor);
                 guard.drain(connections.wait()).await;
             }
             never = watch(&guard.keys, &readiness) => match never {},

@@ -10,7 +10,8 @@ use axum::{body::Body, extract::Request, response::Response};
 use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{net::TcpListener, sync::Semaphore, time::sleep};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::{net::TcpListener, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
@@ -19,6 +20,12 @@ const MAX_CONNECTIONS: usize = 10_000;
 /// The wait for a request's headers. Above load balancers' usual 60 s of keep-alive, so that none
 /// sends a request as we close.
 const IDLE: Duration = Duration::from_secs(75);
+
+/// A connection's place among [`MAX_CONNECTIONS`], which a WebSocket takes with it.
+#[derive(Clone)]
+pub struct Place {
+    _permit: Arc<OwnedSemaphorePermit>,
+}
 
 /// Accepts until `stop`. The connections that it gives end once they have answered.
 pub async fn accept<F>(
@@ -47,7 +54,9 @@ where
         };
         _ = socket.set_nodelay(true);
         let (answer, stop) = (answer.clone(), stop.clone());
-        let service = service_fn(move |request: Request<_>| {
+        let place = Place { _permit: Arc::new(place) };
+        let service = service_fn(move |mut request: Request<_>| {
+            request.extensions_mut().insert(place.clone());
             answer(request.map(Body::new), client.ip()).map(Ok::<_, Infallible>)
         });
         let connection = http.serve_connection(TokioIo::new(socket), service).with_upgrades();
@@ -57,7 +66,6 @@ where
                 connection.as_mut().graceful_shutdown();
                 _ = connection.await;
             }
-            drop(place);
         });
     }
     connections.close();

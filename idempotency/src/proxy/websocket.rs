@@ -6,15 +6,23 @@ use hyper::upgrade::{self, OnUpgrade};
 use hyper_util::rt::TokioIo;
 use tokio::io::copy_bidirectional;
 
+use super::server::Place;
+
 /// A client's request for one.
-pub struct WebSocket(OnUpgrade);
+pub struct WebSocket {
+    client: OnUpgrade,
+    place: Option<Place>,
+}
 
 impl WebSocket {
     pub fn asked_for(request: &mut Request) -> Option<Self> {
         let protocol = request.headers().get(header::UPGRADE)?.as_bytes();
         let is_asked =
             request.method() == Method::GET && protocol.eq_ignore_ascii_case(b"websocket");
-        is_asked.then(|| Self(upgrade::on(request)))
+        is_asked.then(|| Self {
+            place: request.extensions_mut().remove(),
+            client: upgrade::on(request),
+        })
     }
 
     /// Puts back the hop-by-hop headers that ask for it, or agree to it.
@@ -31,10 +39,11 @@ impl WebSocket {
         Self::announce(response.headers_mut());
         let upstream = upgrade::on(response);
         tokio::spawn(async move {
-            if let Ok((client, upstream)) = tokio::try_join!(self.0, upstream) {
+            if let Ok((client, upstream)) = tokio::try_join!(self.client, upstream) {
                 _ = copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(upstream))
                     .await;
             }
+            drop(self.place);
         });
     }
 }

@@ -7,8 +7,9 @@ use hookonce_tests::*;
 use http::Request;
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use tokio_rustls::{TlsAcceptor, rustls::ServerConfig};
+use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
 
 use crate::{api::*, store::Store};
 
@@ -150,7 +151,12 @@ async fn check_names_a_bad_upstream_without_its_password() {
 async fn tls_before(port: u16, certificates: &Certificates) -> u16 {
     let chain = vec![CertificateDer::from_pem_file(certificates.certificate()).unwrap()];
     let key = PrivateKeyDer::from_pem_file(certificates.key()).unwrap();
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(chain, key);
     let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
     let listening = listener.local_addr().unwrap().port();
