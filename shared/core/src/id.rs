@@ -113,6 +113,10 @@ mod tests {
             id.idempotency_key("billing", None),
             "7b8c73012ca46445741bf802d562150235af6e79128e7b769042e3274ba841fd"
         );
+        assert_eq!(
+            EventId::new("stripe", &Key::Content([7; 32])).to_string(),
+            "933256d4266b6c970628a5fed1ce55c59ffebf2ca4e61f90b070d1105a1b24aa"
+        );
     }
 
     #[test]

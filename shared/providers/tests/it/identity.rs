@@ -112,6 +112,28 @@ fn ids_that_are_long_or_not_text_stay_apart_and_still_match_their_retries() {
     }
 }
 
+// Records are stored under these, so a change here would run old events again.
+#[test]
+fn hashed_identities_never_change() {
+    let provider = provider_with("none", |settings| {
+        settings.id = Some(parse(json!("body:/id")));
+        settings.event_type = Some(parse(json!("body:/type")));
+    });
+    let digest = |body: &str| {
+        let request = Request { query: Some("q=1".into()), ..post(&[], body) };
+        let Key::Content(digest) = event(&provider, &request).key else { panic!("{body}") };
+        hex::encode(digest)
+    };
+    assert_eq!(
+        digest("type=t"),
+        "727b76117425e55fada788a93789338c72b09aa0fcb62ec8d282727e0a31e8db"
+    );
+    assert_eq!(
+        digest("id=%FF"),
+        "6182bf26fb312a25dfc92b4a1d7fb77c81c23b219772179bd50b0d306b81ed80"
+    );
+}
+
 #[test]
 fn a_repeated_form_field_counts_in_full() {
     let provider = reading(json!("body:/id"));
