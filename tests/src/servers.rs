@@ -10,8 +10,9 @@ use tokio::net::TcpStream;
 
 use crate::{Certificates, Process, Signal, free_port, search_path, until, until_some};
 
-async fn listening(port: u16) {
+async fn listening(server: &mut Process, port: u16) {
     until(&format!("port {port} is open"), async || {
+        assert!(server.is_running(), "the server has ended");
         TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok()
     })
     .await;
@@ -54,10 +55,10 @@ impl Nats {
     }
 
     async fn launch(folder: &TempDir, port: u16) -> Process {
-        let process = Process::start("nats-server", |nats| {
+        let mut process = Process::start("nats-server", |nats| {
             nats.args(["-c", "nats.conf"]).current_dir(folder)
         });
-        listening(port).await;
+        listening(&mut process, port).await;
         process
     }
 
@@ -105,9 +106,9 @@ impl Redis {
             .output()
             .is_ok();
         let program = if has_redis { "redis-server" } else { "valkey-server" };
-        let process =
+        let mut process =
             Process::start(program, |redis| redis.arg("./redis.conf").current_dir(folder));
-        listening(port).await;
+        listening(&mut process, port).await;
         process.logs("Ready to accept connections").await;
         process
     }

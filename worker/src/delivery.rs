@@ -28,7 +28,7 @@ const REDIS_RETRY: Duration = Duration::from_millis(100);
 pub async fn deliver(route: Arc<Route>, held: Held, is_probe: bool) {
     let reply = match held.read() {
         Err(why) => {
-            error!(destination = %route.name, stream = held.stream.as_str(), sequence = held.sequence, "leaving a message in place: {why}");
+            error!(destination = %route.name, stream = route.streams.name(held.stream), sequence = held.sequence, "leaving a message in place: {why}");
             Reply::Later(route.lease)
         }
         Ok(message)
@@ -136,9 +136,10 @@ impl Delivery<'_> {
         // An unanswered claim may have gone through. Asking again finds out, where giving up
         // would leave what looks like a vanished worker.
         let give_up = Instant::now() + route.lease;
+        let mut time_to_run = route.timeout;
         loop {
             // Counted from before Redis counts it, so the handler ends before anyone may take over.
-            let deadline = Instant::now() + route.timeout;
+            let deadline = Instant::now() + time_to_run;
             match route.records.claim(self.message.envelope.id, &terms).await {
                 Ok(claim) => return Some((claim, deadline)),
                 failed => route.shared.readiness.report(REDIS, &failed),
@@ -147,6 +148,10 @@ impl Delivery<'_> {
                 return None;
             }
             sleep(REDIS_RETRY).await;
+            // The drain could cut off a handler that starts this late, so the claim is handed back.
+            if route.shared.stop.is_cancelled() {
+                time_to_run = Duration::ZERO;
+            }
         }
     }
 

@@ -148,7 +148,9 @@ end
 local function load()
   stored = redis.call('GET', key)
   record = stored and cjson.decode(stored)
-  return not record or record.v == VERSION
+  return not record or record.v == VERSION and tonumber(record.attempts) and (FINAL[record.state]
+    or record.state == 'FAILED' and record.due + record.at
+    or record.state == 'PROCESSING' and record.lease_until + record.deadline)
 end
 
 local answers = {}

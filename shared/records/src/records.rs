@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hookonce_core::id::{EventId, Token};
 use serde::Deserialize;
@@ -12,6 +12,7 @@ use crate::script::{Answer, Ask, Runner, Step, millis};
 use crate::{Record, Redis};
 
 const VERSION: u32 = 1;
+const DAMAGED: &str = "its record in Redis is damaged; deleting that key lets it run";
 /// Holds the time at which a person last made the retries due.
 const DUE: &str = "due";
 
@@ -24,7 +25,9 @@ pub struct Records {
 
 impl Answer {
     pub fn record(&self) -> anyhow::Result<Record> {
-        decode(&self.stored)
+        let record = decode(&self.stored)?;
+        ensure!(self.word != "unreadable", DAMAGED);
+        Ok(record)
     }
 }
 
@@ -114,7 +117,7 @@ fn decode(stored: &str) -> anyhow::Result<Record> {
                     "its record has format version {v}, and this release reads {VERSION}; upgrade hookonce"
                 )
             }
-            _ => bail!("its record in Redis is damaged; deleting that key lets it run"),
+            _ => bail!(DAMAGED),
         },
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use hookonce_core::streams::Stream;
+use hookonce_core::streams::{Message, Stream};
 use hookonce_tests::*;
 
 /// An ingest whose connection to NATS a test can interfere with.
@@ -89,6 +89,26 @@ async fn when_only_part_of_a_batch_fits_exactly_that_part_is_acknowledged() {
     );
     assert!((40..=52).contains(&acknowledged.len()), "{acknowledged:?}");
     assert_eq!(BTreeSet::from_iter(busy.stored().await), acknowledged);
+}
+
+#[tokio::test]
+async fn an_event_too_large_for_the_room_left_is_refused_even_in_the_middle_of_a_batch() {
+    let busy = Busy::start("nats.max_bytes = \"1MiB\"").await;
+    busy.ingest.offer(format!(r#"{{"id":"0","pad":"{}"}}"#, "x".repeat(1_018_000))).await;
+    let model = busy.app.stored(Stream::Events).await.remove(0).envelope;
+    let events = [10, 60_000, 10, 10, 10, 10].into_iter().zip(1..).map(|(size, number)| {
+        let mut envelope = model.clone();
+        let id = format!("{number}");
+        (envelope.id, envelope.provider_id) = (event_id(&id), Some(id));
+        let mut headers = async_nats::HeaderMap::new();
+        headers.insert("Hookonce-Envelope", &*serde_json::to_string(&envelope).unwrap());
+        Message::read(Some(&headers), vec![0; size].into()).unwrap()
+    });
+    // This test has one thread, so all are queued before the first flush.
+    let streams = &busy.app.streams().await;
+    let stored = join_all(events.map(async |event| streams.store_event(&event).await.is_ok()));
+    assert_eq!(stored.await, [true, false, true, true, true, true]);
+    assert_eq!(busy.stored().await, ["0", "1", "3", "4", "5", "6"]);
 }
 
 #[tokio::test]

@@ -48,6 +48,25 @@ async fn processes_that_widen_one_filter_at_once_lose_none_of_each_others_source
 }
 
 #[tokio::test]
+async fn a_consumer_made_again_by_an_old_config_goes_back_for_a_new_sources_events() {
+    let new = "sources = [\"test\", \"added\"]\n[sources.added]\nprovider = \"none\"";
+    let app = Pipeline::new(&destination("app", new)).await;
+    let mut ingest = app.ingest().await;
+    post(&format!("{}/webhooks/added", ingest.url), &[], r#"{"id":"a"}"#).await;
+    ingest.post("b").await;
+    ingest.signal(Signal::STOP);
+    app.streams().await.handle(Stream::Events).await.unwrap().delete_consumer("app").await.unwrap();
+    app.configure(&destination("app", FROM_TEST));
+    let _old_worker = app.worker().await;
+    app.reaches("app", "b", State::Completed).await;
+
+    ingest.signal(Signal::CONT);
+    app.sink.called(2).await;
+    app.drained().await;
+    assert_eq!(app.sink.ids(), ["a", "b"]);
+}
+
+#[tokio::test]
 async fn a_new_destination_gets_only_new_events_and_gets_them_before_any_worker_knows_it() {
     let app = Pipeline::new(&destination("app", FROM_TEST)).await;
     let (old_ingest, _old_worker) = app.start().await;
@@ -111,6 +130,10 @@ async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
     let key = app.records("app").key(event_id("newer"));
     app.redis.command::<()>(&["SET", &key, r#"{"v":2}"#]).await;
     app.redis.command::<()>(&["LPUSH", &app.records("app").key(event_id("damaged")), "x"]).await;
+    let cut_short = r#"{"v":1,"state":"FAILED","attempts":1,"seq":1,"token":"t","at":1}"#;
+    let cut_key = app.records("app").key(event_id("cut short"));
+    app.redis.command::<()>(&["SET", &cut_key, cut_short]).await;
+    ingest.post("cut short").await;
     ingest.post("damaged").await;
     ingest.post("newer").await;
     ingest.post("plain").await;
@@ -121,7 +144,8 @@ async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
         .await;
     worker.logs("its record in Redis is damaged").await;
     app.reaches("app", "plain", State::Completed).await;
-    app.owes("app", [3, 0, 0]).await;
+    app.owes("app", [4, 0, 0]).await;
     assert_eq!(app.redis.command::<String>(&["GET", &key]).await, r#"{"v":2}"#);
     assert_eq!(app.sink.ids(), ["plain"]);
+    assert!(!worker.log().contains("user_script"), "a damaged record failed its whole batch");
 }

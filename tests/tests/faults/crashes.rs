@@ -89,3 +89,35 @@ async fn a_worker_frozen_past_its_claim_does_not_run_a_completed_event() {
     frozen.worker.exit().await;
     assert_eq!(app.sink.ids(), ["a", "first"]);
 }
+
+#[tokio::test]
+async fn a_claim_that_redis_answers_during_the_drain_is_handed_back() {
+    let settings = "on_unknown = \"hold\"\nretry.initial = \"10ms\"\n[worker]\nlease = \"30s\"";
+    let app = Pipeline::to_sink(settings).await;
+    let (ingest, mut leaving) = tokio::join!(app.ingest(), Wired::start(&app));
+    leaving.redis.stall_at(r#""step":"claim""#);
+    ingest.post("a").await;
+    leaving.redis.stalled().await;
+    leaving.worker.signal(Signal::TERM);
+    leaving.worker.logs("stopping").await;
+    leaving.redis.cut();
+    leaving.redis.resume();
+    assert!(leaving.worker.exit().await.success());
+    assert!(app.sink.calls().is_empty());
+
+    let _successor = app.worker().await;
+    assert_eq!(app.reaches("app", "a", State::Completed).await.attempts, 1);
+}
+
+#[tokio::test]
+async fn a_deleted_letter_that_jetstream_still_remembers_does_not_count_as_stored() {
+    let app = Pipeline::to_sink("").await;
+    app.sink.answer(|_| StatusCode::GONE);
+    let (ingest, _worker) = app.start().await;
+    ingest.post("a").await;
+    app.owes("app", [0, 0, 1]).await;
+    let (streams, letter) = (app.streams().await, app.stored(Stream::Dead).await.remove(0));
+    assert!(streams.store_letter("app", &letter).await.is_ok());
+    streams.handle(Stream::Dead).await.unwrap().delete_message(1).await.unwrap();
+    assert!(streams.store_letter("app", &letter).await.is_err());
+}

@@ -34,15 +34,20 @@ async fn deleted_streams_are_made_again() {
 }
 
 #[tokio::test]
-async fn a_stream_setting_that_could_drop_events_fails_readiness_by_name() {
+async fn a_stream_setting_that_could_drop_events_is_named_and_stops_ingest_until_it_is_undone() {
     let app = Pipeline::to_sink("").await;
     let ingest = app.ingest().await;
     let streams = app.streams().await;
     let mut config = streams.get(Stream::Events).await.unwrap().cached_info().config.clone();
     config.max_age = std::time::Duration::from_hours(1);
-    streams.jetstream().update_stream(config).await.unwrap();
+    streams.jetstream().update_stream(&config).await.unwrap();
     ingest.logs("`max_age` was changed").await;
     assert!(!ingest.is_ready().await);
+    assert_eq!(ingest.offer("{}").await.status, 503);
+
+    config.max_age = std::time::Duration::ZERO;
+    streams.jetstream().update_stream(config).await.unwrap();
+    ingest.ready().await.post("a").await;
 }
 
 #[tokio::test]

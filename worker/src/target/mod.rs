@@ -47,9 +47,9 @@ impl Target {
 
     /// Tries the event once. Dropping the future stops the try as far as that is possible.
     pub async fn run(&self, event: Event, deadline: Instant) -> Report {
-        // The process stood still since the claim, and another worker may have finished the event.
+        // If the process stood still since the claim, another worker may have finished the event.
         if Instant::now() >= deadline {
-            return Report::new(Outcome::Unreachable, "the timeout passed before it could start");
+            return Report::new(Outcome::Unreachable, "no time was left to start it");
         }
         let run = async {
             match self {

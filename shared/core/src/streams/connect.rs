@@ -1,6 +1,7 @@
 //! Reaching NATS, and staying fit to use it.
 
 use std::convert::Infallible;
+use std::sync::{Arc, atomic::Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -11,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use tokio::time::sleep;
 
-use super::{NATS, Streams, group_commit::GroupCommit};
+use super::{NATS, Streams, group_commit::GroupCommit, provision::Leaky};
 use crate::config::{Config, Nats, Pem};
 use crate::monitor::Readiness;
 
@@ -43,7 +44,13 @@ impl Streams {
         let jetstream =
             jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
         let group_commit = GroupCommit::start(&client, config.nats.replicas);
-        Ok(Self { client, jetstream, namespace: config.namespace.clone(), group_commit })
+        Ok(Self {
+            client,
+            jetstream,
+            namespace: config.namespace.clone(),
+            group_commit,
+            is_leaky: Arc::default(),
+        })
     }
 
     /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.
@@ -78,6 +85,10 @@ impl Streams {
                 true => self.repair(config).await,
                 false => Err(anyhow!("the connection is lost")),
             };
+            match &repaired {
+                Ok(()) => self.is_leaky.store(false, Ordering::Relaxed),
+                Err(error) => _ = self.is_leaky.fetch_or(error.is::<Leaky>(), Ordering::Relaxed),
+            }
             readiness.report(NATS, &repaired);
         }
     }

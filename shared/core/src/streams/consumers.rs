@@ -18,12 +18,18 @@ const MAX_ACK_PENDING: i64 = 100_000;
 /// How long the lock outlives a process that dies holding it.
 const LOCK_LIFE: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// The config's lease applies, and no event has been taken for a source that it adds.
+    Start,
+    Repair,
+}
+
 impl Streams {
-    /// A consumer that exists keeps its ack deadline unless `new_ack_wait` gives another.
     pub(super) async fn ensure_consumers(
         &self,
         config: &Config,
-        new_ack_wait: Option<Duration>,
+        occasion: Occasion,
     ) -> anyhow::Result<()> {
         for (name, destination) in &config.destinations {
             let sources =
@@ -42,7 +48,7 @@ impl Streams {
                     max_ack_pending: MAX_ACK_PENDING,
                     ..Default::default()
                 };
-                (self.ensure_consumer(stream, name, wanted, new_ack_wait).await).with_context(
+                (self.ensure_consumer(stream, name, wanted, occasion).await).with_context(
                     || format!("cannot make consumer {name} on {}", self.name(stream)),
                 )?;
             }
@@ -55,7 +61,7 @@ impl Streams {
         stream: Stream,
         name: &str,
         wanted: consumer::Config,
-        new_ack_wait: Option<Duration>,
+        occasion: Occasion,
     ) -> anyhow::Result<()> {
         let stream = self.handle(stream).await?;
         let found = match stream.consumer_info(name).await {
@@ -66,19 +72,22 @@ impl Streams {
             }
             found => found?.config,
         };
-        if mended(&found, &wanted, new_ack_wait).is_none() {
+        if mended(&found, &wanted, occasion).is_none() {
             return Ok(());
         }
         self.locked(async {
             let found = stream.consumer_info(name).await?.config;
-            if let Some(mended) = mended(&found, &wanted, new_ack_wait) {
-                stream.update_consumer(mended).await?;
+            match mended(&found, &wanted, occasion) {
+                // An older config made it again, and its cursor may be past events of our sources.
+                Some(mended) if occasion == Occasion::Repair && is_wider(&mended, &found) => {
+                    stream.delete_consumer(name).await?;
+                    stream.create_consumer_strict(mended).await?;
+                }
+                Some(mended) => drop(stream.update_consumer(mended).await?),
+                None => {}
             }
             let found = stream.consumer_info(name).await?.config;
-            ensure!(
-                mended(&found, &wanted, new_ack_wait).is_none(),
-                "NATS did not keep its settings"
-            );
+            ensure!(mended(&found, &wanted, occasion).is_none(), "NATS did not keep its settings");
             Ok(())
         })
         .await
@@ -113,20 +122,18 @@ impl Streams {
 fn mended(
     found: &consumer::Config,
     wanted: &consumer::Config,
-    new_ack_wait: Option<Duration>,
+    occasion: Occasion,
 ) -> Option<consumer::Config> {
-    let mut filter = found.filter_subjects.clone();
-    filter.extend(
-        wanted
-            .filter_subjects
-            .iter()
-            .filter(|subject| !found.filter_subjects.contains(subject))
-            .cloned(),
-    );
+    let mut filter: Vec<String> = filters(found).cloned().collect();
+    // An empty filter lets everything through.
+    if !filter.is_empty() {
+        let is_missing = |subject: &&String| !filters(found).any(|found| found == *subject);
+        filter.extend(wanted.filter_subjects.iter().filter(is_missing).cloned());
+    }
     let mended = consumer::Config {
         filter_subject: String::new(),
         filter_subjects: filter,
-        ack_wait: new_ack_wait.unwrap_or(found.ack_wait),
+        ack_wait: if occasion == Occasion::Start { wanted.ack_wait } else { found.ack_wait },
         max_deliver: wanted.max_deliver,
         backoff: Vec::new(),
         ..found.clone()
@@ -134,15 +141,19 @@ fn mended(
     (mended != *found).then_some(mended)
 }
 
+fn is_wider(one: &consumer::Config, other: &consumer::Config) -> bool {
+    filters(one).count() > filters(other).count()
+}
+
+/// NATS has one field for a single filter, and another for a list.
+fn filters(config: &consumer::Config) -> impl Iterator<Item = &String> {
+    config.filter_subjects.iter().chain([&config.filter_subject]).filter(|it| !it.is_empty())
+}
+
 /// The sources that a consumer of Events reads, or `None` if it may read any.
 pub fn sources_of(consumer: &consumer::Info) -> Option<Vec<&str>> {
-    let config = &consumer.config;
-    let filters = config
-        .filter_subjects
-        .iter()
-        .chain([&config.filter_subject])
-        .filter(|filter| !filter.is_empty());
-    let sources: Vec<&str> = filters.filter_map(|filter| filter.rsplit('.').next()).collect();
+    let sources: Vec<&str> =
+        filters(&consumer.config).filter_map(|filter| filter.rsplit('.').next()).collect();
     (!sources.is_empty() && !sources.iter().any(|source| ["*", ">"].contains(source)))
         .then_some(sources)
 }

@@ -5,12 +5,14 @@
 //! event goes straight out. Every answer is JetStream's own; nothing is taken from memory.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::{Client, jetstream::ErrorCode};
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::publish::{ACK_WAIT, Outgoing, PubAck, PublishError, Stored};
 use crate::id::Token;
@@ -73,7 +75,11 @@ impl Flusher {
             }
             group.retain(|waiting| !waiting.answer.is_closed());
             // Whoever is left unanswered hears that their event is not known to be stored.
-            _ = timeout(ACK_WAIT, self.flush(group)).await;
+            tokio::select! {
+                biased;
+                _ = timeout(ACK_WAIT, reconnected(self.client.clone())) => {}
+                () = self.flush(group) => {}
+            }
         }
     }
 
@@ -151,5 +157,14 @@ impl Flusher {
             sent.await.map_err(PublishError::unconfirmed)?;
         }
         Ok(PubAck::default())
+    }
+}
+
+/// The answers that the old connection owed will never come, and later events should not wait for them.
+async fn reconnected(client: Client) {
+    let connects = || client.statistics().connects.load(Ordering::Relaxed);
+    let before = connects();
+    while connects() == before {
+        sleep(Duration::from_millis(100)).await;
     }
 }

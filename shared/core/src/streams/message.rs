@@ -100,7 +100,7 @@ pub enum Unreadable {
     #[error("it has format version {0}, and this release reads {VERSION}; upgrade hookonce")]
     Newer(u32),
     #[error(
-        "its {0} header is missing or damaged; publish to hookonce's streams only through ingest"
+        "its {0} header is missing or damaged; remove it with `nats stream rmm`, and publish to hookonce's streams only through ingest"
     )]
     Damaged(&'static str),
 }

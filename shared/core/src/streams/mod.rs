@@ -9,6 +9,8 @@ mod provision;
 mod publish;
 mod scan;
 
+use std::sync::{Arc, atomic::AtomicBool};
+
 use anyhow::Context;
 use async_nats::jetstream::{self, consumer};
 use futures_util::TryStreamExt;
@@ -56,6 +58,8 @@ pub struct Streams {
     jetstream: jetstream::Context,
     namespace: Name,
     group_commit: Option<group_commit::GroupCommit>,
+    /// Upkeep has found a stream that could drop what it confirms.
+    is_leaky: Arc<AtomicBool>,
 }
 
 impl Streams {

@@ -9,11 +9,18 @@ use async_nats::jetstream::stream::{
 use async_nats::jetstream::{ErrorCode, context::GetStreamErrorKind};
 use tracing::{info, warn};
 
-use super::{Stream, Streams};
+use super::{Stream, Streams, consumers::Occasion};
 use crate::config::Config;
 
 /// Long enough for a burst of copies. The Redis record stops later ones.
 const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+#[error("stream {name} could drop events, as its `{setting}` was changed; change it back")]
+pub(super) struct Leaky {
+    name: String,
+    setting: &'static str,
+}
 
 impl Streams {
     /// Makes what is missing and applies the config's sizes and lease. Done once, at start,
@@ -24,7 +31,7 @@ impl Streams {
             let found = self.ensure_stream(&wanted).await?;
             self.grow(found, &wanted).await?;
         }
-        self.ensure_consumers(config, Some(*config.worker.lease)).await
+        self.ensure_consumers(config, Occasion::Start).await
     }
 
     /// Makes what is missing.
@@ -32,7 +39,7 @@ impl Streams {
         for stream in Stream::ALL {
             self.ensure_stream(&self.stream_config(stream, config)).await?;
         }
-        self.ensure_consumers(config, None).await
+        self.ensure_consumers(config, Occasion::Repair).await
     }
 
     fn stream_config(&self, stream: Stream, config: &Config) -> stream::Config {
@@ -75,10 +82,7 @@ impl Streams {
             (found.max_messages_per_subject <= 0, "max_msgs_per_subject"),
             (found.persist_mode != Some(PersistenceMode::Async), "persist_mode"),
         ] {
-            ensure!(
-                is_safe,
-                "stream {name} could drop events, as its `{setting}` was changed; change it back"
-            );
+            ensure!(is_safe, Leaky { name: name.clone(), setting });
         }
         Ok(found.clone())
     }

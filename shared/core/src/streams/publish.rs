@@ -1,5 +1,6 @@
 //! Storing a message, and knowing that it is stored.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::header::NATS_MESSAGE_ID;
@@ -79,7 +80,11 @@ impl Streams {
         {
             return Ok(Stored { duplicate: true });
         }
-        self.in_time(Outgoing::new(subject, &message_id, copy).publish(&self.client)).await
+        match self.in_time(Outgoing::new(subject, &message_id, copy).publish(&self.client)).await? {
+            // JetStream remembers the id of a letter that a replay has deleted, too.
+            Stored { duplicate: true } => Err(PublishError::unconfirmed("a duplicate, not found")),
+            stored => Ok(stored),
+        }
     }
 
     async fn in_time(
@@ -89,6 +94,11 @@ impl Streams {
         // The client would queue it, and the sender would wait for nothing.
         if !self.is_connected() {
             return Err(PublishError::unconfirmed("not connected"));
+        }
+        if self.is_leaky.load(Ordering::Relaxed) {
+            return Err(PublishError::unconfirmed(
+                "a stream was changed so that it can drop events",
+            ));
         }
         timeout(ACK_WAIT, store)
             .await
