@@ -18,7 +18,9 @@ mod server;
 mod standing;
 mod stored;
 
-use hookonce_core::{config::Config, streams::Streams};
+use anyhow::Context;
+use hookonce_core::config::Config;
+use hookonce_core::streams::{Stream, Streams};
 use hookonce_records::{Records, Redis};
 use tokio::sync::Semaphore;
 
@@ -48,7 +50,11 @@ impl Admin {
     /// Needs NATS. Redis is reached only by what uses it.
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
         let redis = Redis::new(&config.redis)?;
-        Ok(Self::new(config, Streams::connect(config).await?, redis))
+        let streams = Streams::connect(config).await?;
+        streams.get(Stream::Events).await.context(
+            "found no events; check `namespace` and [nats] in the config, or start ingest or a worker",
+        )?;
+        Ok(Self::new(config, streams, redis))
     }
 
     fn new(config: &Config, streams: Streams, redis: Redis) -> Self {

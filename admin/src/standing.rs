@@ -49,6 +49,8 @@ impl Standings<'_> {
     ) -> anyhow::Result<Option<Delivery>> {
         let record = self.records.get(id).await?;
         let letter = match record.as_ref().map(|record| record.state) {
+            // It will run, whatever became of an earlier copy.
+            None if self.is_queued(addressed) => None,
             None | Some(State::Dead) => self.admin.letters(&self.name, id).await?.pop(),
             Some(_) => None,
         };
@@ -71,10 +73,14 @@ impl Standings<'_> {
             }
             Some(record) => Some(record.state.into()),
             None if has_letter => Some(Dead),
-            None if addressed.is_some_and(|sequence| sequence >= self.acked_below) => Some(Pending),
+            None if self.is_queued(addressed) => Some(Pending),
             None if self.waiting().await?.contains_key(&id) => Some(Pending),
             None => addressed.map(|_| Expired),
         })
+    }
+
+    fn is_queued(&self, addressed: Option<u64>) -> bool {
+        addressed.is_some_and(|sequence| sequence >= self.acked_below)
     }
 
     /// Whether a replay of this verdict waits in Retries.

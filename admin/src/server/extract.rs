@@ -1,5 +1,6 @@
 //! Extractors whose refusals are `application/problem+json` like every other error.
 
+use std::error::Error;
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -19,7 +20,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|why| Problem::new(why.status(), why.body_text()))
+        query.map(|query| Self(query.0)).map_err(bad_input)
     }
 }
 
@@ -35,7 +36,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
             timeout(BODY_DEADLINE, Bytes::from_request(request, state)).await.map_err(too_slow)?;
         let body = body.map_err(|why| Problem::new(why.status(), why.body_text()))?;
         let json = axum::Json::from_bytes(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&body));
-        json.map(|json| Self(json.0))
-            .map_err(|why| Problem::new(StatusCode::BAD_REQUEST, why.body_text()))
+        json.map(|json| Self(json.0)).map_err(bad_input)
     }
+}
+
+/// The parser's own words, which name the field, without axum's preamble.
+fn bad_input(rejection: impl Error) -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, rejection.source().unwrap_or(&rejection).to_string())
 }

@@ -112,6 +112,7 @@ fn advice(lag: &DestinationLag) -> Option<String> {
     match &lag.last_error {
         _ if lag.orphaned => Some(format!("{name} is not in the config; see `hookonce prune`")),
         _ if lag.paused => Some(format!("{name} waits for `hookonce resume {name}`")),
+        _ if lag.queued + lag.retrying + lag.dead == 0 => None,
         error => {
             error.as_ref().map(|error| format!("{name} last failed with: {}", printable(error)))
         }

@@ -4,16 +4,22 @@ use bytes::Bytes;
 use hookonce_tests::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::sync::{Mutex, MutexGuard};
+
+/// Several browsers at once would starve the other tests' servers on a small machine.
+static TURN: Mutex<()> = Mutex::const_new(());
 
 pub struct Browser {
     session: String,
     /// Chromium is in its process group, and ends with it.
     _driver: Process,
     _profile: TempDir,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Browser {
     pub async fn start() -> Self {
+        let turn = TURN.lock().await;
         let (port, profile) = (free_port(), TempDir::new().unwrap());
         let driver = Process::start("chromedriver", |driver| {
             driver.arg(format!("--port={port}")).env("TMPDIR", profile.path())
@@ -33,7 +39,12 @@ impl Browser {
         let request = json!({ "capabilities": { "alwaysMatch": wishes } }).to_string();
         let answer = post(&format!("{url}/session"), &[], request).await.json();
         let id = answer["value"]["sessionId"].as_str().unwrap_or_else(|| panic!("{answer}"));
-        Self { session: format!("{url}/session/{id}"), _driver: driver, _profile: profile }
+        Self {
+            session: format!("{url}/session/{id}"),
+            _driver: driver,
+            _profile: profile,
+            _turn: turn,
+        }
     }
 
     async fn ask(&self, path: &str, request: Value) -> Result<Value, Value> {

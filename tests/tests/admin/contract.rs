@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::process::Command;
 
+use hookonce_core::streams::Stream;
 use hookonce_tests::*;
 use http::StatusCode;
 
@@ -67,7 +68,7 @@ async fn metrics_pass_promtool_and_keep_their_names() {
 
 async fn fill_dead(office: &Office) {
     let streams = office.streams().await;
-    let dead = streams.get(hookonce_core::streams::Stream::Dead).await.unwrap();
+    let dead = streams.get(Stream::Dead).await.unwrap();
     let mut config = dead.cached_info().config.clone();
     config.max_bytes = dead.cached_info().state.bytes.cast_signed() + 1;
     streams.jetstream().update_stream(config).await.unwrap();

@@ -1,17 +1,17 @@
 //! Listing and discarding dead letters.
 
-use serde_json::json;
-
 use hookonce_tests::event_id;
+use serde_json::json;
 
 use crate::office::*;
 
 #[tokio::test]
 async fn dead_letters_are_listed_with_their_reason() {
-    let office = Office::open("concurrency = 1").await;
+    let office = Office::open("").await;
     assert_says(&office.run("dead").await, &["No dead letters."]);
-    let _worker = office.bury(&["a"]).await;
-    let _second = office.bury(&["b"]).await;
+    for id in ["a", "b"] {
+        office.bury(&[id]).await;
+    }
 
     let page = office.get("dead").await;
     assert_eq!(column(&page, "provider_id"), ["b", "a"]);

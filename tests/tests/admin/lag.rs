@@ -129,3 +129,9 @@ async fn with_nats_away_no_stale_number_is_served_and_the_server_recovers() {
     until("the server is back", async || office.admin.is_ready().await).await;
     assert_eq!(counts(&office.get("lag").await), [1, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_server_that_hookonce_has_never_used_is_not_taken_for_one_with_no_lag() {
+    let (succeeded, output) = Pipeline::to_sink("").await.cli(&["lag"]).await;
+    assert!(!succeeded && output.contains("check `namespace`"), "{output}");
+}

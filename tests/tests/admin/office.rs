@@ -27,7 +27,7 @@ pub fn config(more: &str) -> String {
     )
 }
 
-pub async fn admin(app: &Pipeline) -> Service {
+async fn admin(app: &Pipeline) -> Service {
     let mut admin = app.spawn("hookonce", &["admin"], &[]);
     admin.monitor = admin.url.clone();
     admin.ready().await

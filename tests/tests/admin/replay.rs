@@ -205,7 +205,7 @@ async fn a_request_that_is_unclear_replays_nothing() {
         (r#"{"destination":"app","dead":true,"label":"x"}"#, 400, "`force`"),
         (r#"{"destination":"app","dead":true,"source":"tset"}"#, 404, "tset"),
         (r#"{"destination":"ap","dead":true}"#, 404, "ap"),
-        ("dead", 400, "JSON"),
+        ("dead", 400, "line 1 column 1"),
     ] {
         office.refuses("POST", "replay", body, status, advice).await;
     }

@@ -54,7 +54,7 @@ pub async fn fill(app: &Pipeline, thousands: u64) {
             }
         }
         if thousand % 100 == 99 {
-            eprintln!("{},000 stored", thousand + 1);
+            eprintln!("{} thousand stored", thousand + 1);
         }
     }
     app.owes("app", [0, 0, 0]).await;
