@@ -30,7 +30,7 @@ handler = "absent"
 [worker]
 "#;
 
-/// Times lag, the first page of events and look-ups, and fails if a median is over 100 ms
+/// Times lag, the first page of events and look-ups, and fails if a 95th percentile is over 100 ms
 #[derive(Parser)]
 struct Arguments {
     /// How many thousands of events to store; each thousand takes 2.5 MB of disk
@@ -100,7 +100,7 @@ async fn main() -> ExitCode {
         let [median, high, slowest] =
             [50, 95, 100].map(|rank| times[(times.len() - 1) * rank / 100]);
         println!("| {name} | {median:.1?} | {high:.1?} | {slowest:.1?} |");
-        is_fast &= median < TARGET;
+        is_fast &= high < TARGET;
     }
     if is_fast { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
