@@ -96,22 +96,24 @@ impl Puller {
             .publish_with_reply(self.subject.clone(), reply_to.clone(), request.to_string().into())
             .await?;
 
-        let (mut left, mut bytes) = (batch, 0);
+        let mut left = batch;
         while left > 0 {
             let message =
                 timeout(SILENCE, messages.next()).await?.context("the connection closed")?;
             match message.status {
                 None => {
                     left -= 1;
-                    bytes += message.length;
                     take(Held::new(&self.streams, self.stream, message)?);
                 }
                 // About an earlier pull.
                 Some(_) if *message.subject != *reply_to => {}
                 Some(StatusCode::TIMEOUT | StatusCode::NOT_FOUND) => break,
-                // Out of bytes, most likely. Anything worse shows on the next pull.
-                Some(_) if bytes > 0 => break,
-                Some(status) => bail!("{status} {}", message.description.unwrap_or_default()),
+                Some(status) => match unfilled(&message) {
+                    // Full, or out of bytes. A cluster says so ahead of the messages, which wait
+                    // for a quorum. Anything worse shows on the next pull.
+                    Some(unfilled) if unfilled < batch => left = left.saturating_sub(unfilled),
+                    _ => bail!("{status} {}", message.description.unwrap_or_default()),
+                },
             }
         }
         Ok(())
@@ -130,6 +132,11 @@ impl Puller {
         };
         _ = timeout(Duration::from_secs(1), hand_back).await;
     }
+}
+
+/// How many of a pull's messages the server will not send, by the status that ends the pull.
+fn unfilled(status: &async_nats::Message) -> Option<usize> {
+    status.headers.as_ref()?.get("Nats-Pending-Messages")?.as_str().parse().ok()
 }
 
 impl Held {
