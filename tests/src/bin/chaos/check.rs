@@ -7,7 +7,7 @@ use hookonce_core::reason::Reason;
 use hookonce_records::State;
 
 use crate::ending::{Delivery, Ending, Letter};
-use crate::event::{ATTEMPTS, Destination, Event};
+use crate::event::{ATTEMPTS, Destination, Event, TIMEOUT};
 use crate::fault::{Fault, WORKERS};
 use crate::journal::{Call, Entries, Spell, Time};
 
@@ -209,7 +209,9 @@ impl Checker<'_> {
 
     fn harming(&self, worker: usize, from: Time, to: Time) -> impl Iterator<Item = &Spell> {
         self.faults.iter().filter(move |spell| {
-            spell.overlaps(from.saturating_sub(SLACK), to + SLACK)
+            // A machine that stood still is slow to catch up, which can use up a claim's timeout.
+            let lingers = if spell.fault == Fault::Hiccup { TIMEOUT } else { SLACK };
+            spell.overlaps(from.saturating_sub(lingers), to + SLACK)
                 && spell.fault.can_hide_outcome_from(worker)
         })
     }
