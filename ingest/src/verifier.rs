@@ -37,7 +37,9 @@ impl Verifier {
         let now = Timestamp::now();
         let certificate = match provider.certificate_url(&request)? {
             Some(url) => {
-                Some(self.certificates.get(&url).await.ok_or(Rejection::CertificateUnavailable)?)
+                // Boxed, so that every other request does not carry a download's room.
+                let certificate = Box::pin(self.certificates.get(&url)).await;
+                Some(certificate.ok_or(Rejection::CertificateUnavailable)?)
             }
             None => None,
         };

@@ -235,10 +235,9 @@ impl Delivery<'_> {
             State::Failed if held.stream == Stream::Retries => return Reply::Later(wait),
             State::Failed => {
                 let cause = format!("{}.{}.{}", held.sequence, held.stored_at, record.token);
-                let copied = route
-                    .streams
-                    .store_retry(&route.name, &cause, &message.copy(origin(), None))
-                    .await;
+                let copy = message.copy(origin(), None);
+                // Boxed, so that a delivery which makes no copy does not carry its room.
+                let copied = Box::pin(route.streams.store_retry(&route.name, &cause, &copy)).await;
                 (Stream::Retries, copied, wait.min(route.lease))
             }
             State::Dead => {
@@ -248,10 +247,8 @@ impl Delivery<'_> {
                     attempts: record.attempts,
                     error: record.error().map(str::to_owned),
                 };
-                let copied = route
-                    .streams
-                    .store_letter(&route.name, &message.copy(origin(), Some(letter)))
-                    .await;
+                let copy = message.copy(origin(), Some(letter));
+                let copied = Box::pin(route.streams.store_letter(&route.name, &copy)).await;
                 (Stream::Dead, copied, route.lease)
             }
         };

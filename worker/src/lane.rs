@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hookonce_core::streams::Stream;
 use hookonce_records::REDIS;
 use tokio::{sync::watch, time::sleep};
-use tracing::debug;
+use tracing::{debug, warn};
 
 use crate::delivery::deliver;
 use crate::pull::{Held, Puller};
@@ -42,13 +42,19 @@ impl Lane {
     }
 
     async fn feed(&mut self) -> Infallible {
+        let mut failures = 0_u64;
         loop {
             self.route.shared.readiness.wait_for(REDIS).await;
             let is_down = self.route.breaker().is_down();
             let pulled = if is_down { self.probe().await } else { self.fill().await };
             // Upkeep reports what is wrong with NATS, and makes a missing consumer again.
-            if let Err(error) = &pulled {
-                debug!(destination = %self.route.name, "pull failed: {error:#}");
+            failures = if pulled.is_ok() { 0 } else { failures + 1 };
+            match &pulled {
+                Err(error) if failures.is_multiple_of(50) => {
+                    warn!(destination = %self.route.name, "pulls keep failing: {error:#}");
+                }
+                Err(error) => debug!(destination = %self.route.name, "pull failed: {error:#}"),
+                Ok(()) => {}
             }
             if is_down || pulled.is_err() {
                 sleep(PAUSE).await;
@@ -61,8 +67,9 @@ impl Lane {
         let has_room = |load: &Load| load.messages < route.concurrency && load.bytes < MAX_BYTES;
         let room = route.concurrency - load.subscribe().wait_for(has_room).await?.messages;
         let take = |held: Held| {
-            let (share, delivery) =
-                (Share::new(load, held.size()), deliver(route.clone(), held, false));
+            let share = Share::new(load, held.size());
+            // Boxed, as each future that wraps it would otherwise copy it and double its size.
+            let delivery = Box::pin(deliver(route.clone(), held, false));
             route.shared.spawn(async move {
                 delivery.await;
                 drop(share);

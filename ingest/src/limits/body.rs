@@ -11,9 +11,9 @@ use crate::refusal::Refusal;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_UPLOAD: Duration = Duration::from_secs(60);
-/// glibc keeps smaller blocks for reuse once they are freed, so that bursts of large bodies add up.
-/// A block of this size goes back to the system, and costs only the pages that are written.
-const ALWAYS_MAPPED: usize = 32 << 20;
+/// Room for any body. Growing a large one by steps would leave the allocator a trail of smaller
+/// blocks, while one of this size costs only the pages that are written.
+const LARGE_BLOCK: usize = 32 << 20;
 
 /// The claim lasts as long as the bytes do, which the NATS client may keep after we have answered.
 struct Claimed {
@@ -48,7 +48,7 @@ async fn read(mut body: Body, limit: u64, memory: &Memory) -> Result<Bytes, Refu
         }
         let room = length.next_power_of_two().min(most as usize);
         read.claim.grow_to(room, memory).await?;
-        let capacity = if room > MEDIUM { room.max(ALWAYS_MAPPED) } else { room };
+        let capacity = if room > MEDIUM { room.max(LARGE_BLOCK) } else { room };
         read.bytes.reserve_exact(capacity - read.bytes.len());
         read.bytes.extend_from_slice(&data);
     }
