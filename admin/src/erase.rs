@@ -27,28 +27,24 @@ impl Admin {
     pub async fn erase(&self, id: EventId) -> Result<Erased> {
         let originals = self.originals(id).await?;
         let copies = self.copies(id).await?;
-        let tried = self.mark_erased(id, &originals, &copies).await?;
-
-        let mut copies = self.copies(id).await?;
         // A worker that wrote its verdict just before the mark still goes on to store a copy.
-        let has_copy = |name: &String| copies.iter().any(|copy| copy.destination() == Some(name));
-        if !tried.iter().all(has_copy) {
+        if self.mark_erased(id, &originals, &copies).await? {
             sleep(COPY_UNDER_WAY).await;
-            copies = self.copies(id).await?;
         }
+        let copies = self.copies(id).await?;
         for found in copies.iter().chain(&originals) {
             self.delete(found).await?;
         }
         Ok(Erased { copies: copies.len() + originals.len() })
     }
 
-    /// Gives the destinations that had tried the event and not finished it.
+    /// Gives whether a destination had tried the event and not finished it.
     async fn mark_erased(
         &self,
         id: EventId,
         originals: &[Found],
         copies: &[Found],
-    ) -> Result<Vec<String>> {
+    ) -> Result<bool> {
         let any = originals.iter().chain(copies).next();
         let mut is_owed = BTreeMap::<String, bool>::new();
         let consumers = self.streams.consumers(Stream::Events).await?;
@@ -74,7 +70,7 @@ impl Admin {
 
         let keep = self.keep(any.map(|found| &found.message.envelope));
         let sequence = any.map_or(0, Found::first_sequence);
-        let mut tried = Vec::new();
+        let mut was_tried = false;
         for (name, before) in marks {
             let Discard::Done(record) =
                 self.records(&name).discard(id, sequence, keep, true).await?
@@ -82,11 +78,9 @@ impl Admin {
                 return Err(Error::running(&name));
             };
             let is_new = record.state == State::Discarded && before != Some(State::Discarded);
-            if is_new && (record.attempts > 0 || before.is_some()) {
-                tried.push(name);
-            }
+            was_tried |= is_new && (record.attempts > 0 || before.is_some());
         }
-        Ok(tried)
+        Ok(was_tried)
     }
 
     /// A provider may have sent the event again days later, so this reads every header of its source.

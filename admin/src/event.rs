@@ -173,6 +173,6 @@ impl Admin {
 fn unknown(id: EventId) -> Error {
     Error::NotFound(format!(
         "event {id} is not stored: it never arrived, or was purged or erased. If no worker has seen it \
-         and over {SCAN_LIMIT} events came after it, search by its time or its provider's id"
+         and over {SCAN_LIMIT} events came after it, list events by their time"
     ))
 }

@@ -78,9 +78,10 @@ impl Admin {
         if provider_id.is_empty() {
             return Err(Error::invalid("the event's id is empty"));
         }
-        // Some providers' ids look like ours.
+        // Some providers' ids look like ours, but a sender may not take the place of an event.
         if let Ok(id) = input::event_id(text)
-            && self.by_provider_id(provider_id, &filter).await?.is_empty()
+            && (self.by_provider_id(provider_id, &filter).await?.is_empty()
+                || self.find(id).await?.is_some())
         {
             return Ok(id);
         }

@@ -73,10 +73,14 @@ impl Standings<'_> {
             }
             Some(record) => Some(record.state.into()),
             None if has_letter => Some(Dead),
-            None if self.is_queued(addressed) => Some(Pending),
-            None if self.waiting().await?.contains_key(&id) => Some(Pending),
+            None if self.has_message(id, addressed).await? => Some(Pending),
             None => addressed.map(|_| Expired),
         })
+    }
+
+    /// Whether Events or Retries will bring the event to a worker.
+    pub async fn has_message(&self, id: EventId, addressed: Option<u64>) -> anyhow::Result<bool> {
+        Ok(self.is_queued(addressed) || self.waiting().await?.contains_key(&id))
     }
 
     fn is_queued(&self, addressed: Option<u64>) -> bool {

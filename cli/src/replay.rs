@@ -46,9 +46,7 @@ impl Replay {
         }
         if force && !dry_run && ids.len() != 1 {
             let label = printable(label.get_or_insert_with(|| Token::random().to_string()));
-            if !output.json {
-                eprintln!("If this is cut short, run it again with --label {label}");
-            }
+            eprintln!("If this is cut short, run it again with --label {label}");
         }
         let Filter { source, event_type, since, until } = filter;
         let ids = (!ids.is_empty()).then_some(ids);

@@ -34,7 +34,8 @@ pub struct Case {
     pub state: Option<DeliveryState>,
     /// The destination's `sources` and `types` take the event.
     pub is_wanted: bool,
-    pub has_letter: bool,
+    /// Though the record says that it is owed, there is a dead letter, or no message to run it.
+    pub may_be_stranded: bool,
     pub reason: Option<Reason>,
     pub generation: Option<Token>,
 }
@@ -53,9 +54,9 @@ impl Case {
 pub fn decide(case: &Case, wish: &Wish) -> Result<(), Skip> {
     let force = wish.generation.is_some();
     match case.state {
-        // With a letter, either a replay was cut short or Redis has gone back in time. One more
-        // copy does no harm in the first case, and is the only one in the second.
-        _ if case.is_owed() && !case.has_letter => Err(Skip::Owed),
+        // A replay was cut short, or a server has gone back in time. One more copy does no harm
+        // in the first case, and is the only one in the second.
+        _ if case.is_owed() && !case.may_be_stranded => Err(Skip::Owed),
         Some(Completed) if !force || wish.only_dead => Err(Skip::Completed),
         Some(Expired) if !force || wish.only_dead => Err(Skip::Expired),
         Some(Discarded) if !wish.by_id => Err(Skip::Discarded),
@@ -78,12 +79,12 @@ mod tests {
         let case = |state| Case {
             state,
             is_wanted: true,
-            has_letter: false,
+            may_be_stranded: false,
             reason: None,
             generation: None,
         };
         let lettered =
-            |state, reason| Case { has_letter: true, reason: Some(reason), ..case(state) };
+            |state, reason| Case { may_be_stranded: true, reason: Some(reason), ..case(state) };
         let range = Wish { by_id: false, only_dead: false, generation: None };
         let by_id = Wish { by_id: true, only_dead: false, generation: None };
         let forced = Wish { by_id: false, only_dead: false, generation: Some(key.clone()) };

@@ -94,11 +94,14 @@ impl Admin {
     ) -> Result<Replayed> {
         let name = input::name(&request.destination)?;
         let (_, destination) = self.config.destination(&name).map_err(Error::not_found)?;
-        let generation = match (request.force, given(&request.label)) {
-            (true, label) => Some(label.map_or_else(Token::random, Token::from_label)),
+        let label = match (request.force, given(&request.label)) {
+            (true, label) => Some(label.map_or_else(|| Token::random().to_string(), Into::into)),
             (false, None) => None,
             (false, Some(_)) => return Err(Error::invalid("`label` goes with `force` only")),
         };
+        let generation = label.as_deref().map(Token::from_label);
+        let advice = label.map(|label| format!("; take it up with the label {label:?}"));
+        let advice = advice.unwrap_or_default();
         let wish = Wish { by_id: request.ids.is_some(), only_dead: request.dead, generation };
 
         let standings = self.standings(&name).await?;
@@ -108,7 +111,8 @@ impl Admin {
         missing.into_iter().for_each(|id| done.count(id, Err(Skip::NotStored)));
         for candidate in candidates {
             let outcome = self.replay_one(&standings, &candidate, &wish, request.dry_run).await;
-            let stopped = || format!("stopped after replaying {}; nothing is lost", done.replayed);
+            let stopped =
+                || format!("stopped after replaying {}; nothing is lost{advice}", done.replayed);
             let outcome = outcome.with_context(stopped)?;
             done.count(candidate.id, outcome);
             progress(&done, total);
@@ -142,7 +146,10 @@ impl Admin {
         let case = Case {
             state,
             is_wanted: candidate.is_wanted,
-            has_letter: letter.is_some(),
+            may_be_stranded: letter.is_some()
+                || wish.by_id
+                    && record.is_some()
+                    && !standings.has_message(id, candidate.addressed).await?,
             reason: (record.as_ref().and_then(|record| record.reason))
                 .or(letter_says.map(|letter| letter.reason)),
             generation: match &record {

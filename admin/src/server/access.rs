@@ -84,9 +84,9 @@ pub async fn guard(State(server): State<Shared>, mut request: Request, next: Nex
         return Problem::new(StatusCode::TOO_MANY_REQUESTS, detail).into_response();
     };
     request.extensions_mut().insert(role);
-    let response = next.run(request).await;
+    // Beforehand, as a change that its caller hangs up on may be partly made.
     if !method.is_safe() {
-        info!(%method, %uri, status = response.status().as_u16(), "asked for a change");
+        info!(%method, %uri, "asked for a change");
     }
-    response
+    next.run(request).await
 }

@@ -138,7 +138,8 @@ function steps.discard()
     enter('DISCARDED')
   end
   if ask.erase then
-    record.output, record.history = nil, nil
+    -- A new token, so that a replay which a worker already holds has no verdict to reopen.
+    record.token, record.output, record.history = ask.token, nil, nil
   end
   save(ask.keep_ms)
   return 'found'

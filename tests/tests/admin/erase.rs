@@ -77,3 +77,32 @@ async fn erasing_is_refused_while_a_handler_runs_or_redis_is_away() {
     office.refuses("DELETE", &path_of("a"), "", 503, "Redis").await;
     assert_eq!(office.stored(Stream::Events).await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_replay_that_a_worker_already_holds_does_not_run_an_erased_event() {
+    let office = Office::open("[worker]\nlease = '30s'").await;
+    let redis = Link::to(office.redis.port).await;
+    let url = format!("redis://127.0.0.1:{}", redis.port);
+    let worker = office.worker_with(&[("HOOKONCE__REDIS__URL", &url)]).await;
+    office.ingest.post("a").await;
+    office.drained().await;
+    redis.stall_at(r#""reopens""#);
+    office.run("replay app a --force").await;
+    redis.stalled().await;
+    office.run("erase a").await;
+    redis.resume();
+    worker.logs("already completed").await;
+    assert_eq!(office.runs("a"), 1);
+}
+
+#[tokio::test]
+async fn a_senders_id_cannot_stand_in_for_another_events() {
+    let office = Office::open("").await;
+    let _worker = office.worker().await;
+    let ours = event_id("a").to_string();
+    office.post_all(&["a", &ours]).await;
+    office.drained().await;
+    office.run(&format!("erase {ours}")).await;
+    let left = office.stored(Stream::Events).await.into_iter().map(|message| message.envelope.id);
+    assert_eq!(Vec::from_iter(left), [event_id(&ours)]);
+}

@@ -211,3 +211,20 @@ async fn a_request_that_is_unclear_replays_nothing() {
     }
     office.fails(&format!("replay app {}", event_id("never")), "1 not stored").await;
 }
+
+#[tokio::test]
+async fn a_failed_event_whose_retry_copy_is_gone_can_be_replayed_by_id() {
+    let office = Office::open(SLOW_RETRIES).await;
+    office.sink.answer(|_| http::StatusCode::FORBIDDEN);
+    let _worker = office.worker().await;
+    office.ingest.post("a").await;
+    office.owes("app", [0, 1, 0]).await;
+    assert_eq!(office.json("replay app a").await["replayed"], 0);
+
+    let streams = office.streams().await;
+    streams.handle(hookonce_core::streams::Stream::Retries).await.unwrap().purge().await.unwrap();
+    assert_eq!(office.json("replay app a").await["replayed"], 1);
+    office.sink.answer(|_| ());
+    office.run("retry app").await;
+    office.reaches("app", "a", hookonce_records::State::Completed).await;
+}
