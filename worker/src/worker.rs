@@ -150,7 +150,7 @@ async fn connect(
     let streams = Streams::open(config, &shared.readiness).await?;
     let mut routes = Vec::new();
     for (name, target) in targets {
-        let own_connection = Streams::wait_for(config, &shared.readiness).await?;
+        let own_connection = streams.another(config, &shared.readiness).await?;
         routes.push(Route::new(config, &name, target, own_connection, shared));
     }
     Ok((streams, routes))

@@ -195,3 +195,13 @@ async fn purging_one_source_skips_nothing_that_a_destination_is_owed_from_anothe
     app.drained().await;
     assert_eq!(app.sink.ids(), ["finished", "owed"]);
 }
+
+#[tokio::test]
+async fn a_max_bytes_that_nats_has_no_room_for_does_not_stop_ingest() {
+    let app = small_pipeline("").await;
+    drop(app.ingest().await);
+    let too_much = [("HOOKONCE__NATS__MAX_BYTES", "64TiB")];
+    let ingest = app.spawn("hookonce-ingest", &[], &too_much).ready().await;
+    assert!(ingest.log().contains("raise NATS's `max_file_store`"));
+    ingest.post("a").await;
+}

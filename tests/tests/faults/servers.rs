@@ -141,6 +141,22 @@ async fn a_redis_out_of_memory_delays_events_and_drops_none() {
     assert_eq!(app.sink.ids(), ["a"]);
 }
 
+// A cluster ends a full pull with a status that overtakes the pull's messages.
+#[tokio::test]
+async fn a_cluster_drains_a_backlog_that_fills_every_pull() {
+    let mut nodes = Nats::cluster().await;
+    let config = "nats.replicas = 3\n[destinations.app]\nsources = ['test']\nurl = '{sink}'\nconcurrency = 4";
+    let app = Pipeline::on(nodes.remove(0), Redis::start().await, config).await;
+    let ingest = app.ingest().await;
+    for id in 0..40 {
+        let body = format!(r#"{{"id":"{id}"}}"#);
+        until("it is stored", async || ingest.offer(body.clone()).await.status == 200).await;
+    }
+    let _worker = app.worker().await;
+    app.drained().await;
+    assert_eq!(app.sink.calls().len(), 40);
+}
+
 #[tokio::test]
 async fn a_cluster_keeps_acknowledged_events_when_its_leader_is_killed() {
     let mut nodes = Nats::cluster().await;

@@ -64,6 +64,11 @@ impl Streams {
         }
     }
 
+    /// A connection of its own, which shares what upkeep finds on this one.
+    pub async fn another(&self, config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+        Ok(Self { is_leaky: self.is_leaky.clone(), ..Self::wait_for(config, readiness).await? })
+    }
+
     /// Waits for the server, then for the streams and consumers to be made.
     pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
         let streams = Self::wait_for(config, readiness).await?;

@@ -106,13 +106,20 @@ impl Streams {
             allow_atomic_publish: wanted.allow_atomic_publish,
             ..found.clone()
         };
-        if grown != found {
-            self.jetstream
-                .update_stream(grown)
-                .await
-                .with_context(|| format!("cannot grow stream {name}"))?;
+        if grown == found {
+            return Ok(());
         }
-        Ok(())
+        let is_only_larger =
+            stream::Config { max_bytes: found.max_bytes, ..grown.clone() } == found;
+        match self.jetstream.update_stream(grown).await {
+            Ok(_) => Ok(()),
+            // The stream is sound as it is, and refusing events would not make room.
+            Err(error) if is_only_larger => {
+                warn!(stream = name, %error, "cannot grow the stream; raise NATS's `max_file_store` to 1.5 times nats.max_bytes, then restart this process");
+                Ok(())
+            }
+            Err(error) => Err(error).with_context(|| format!("cannot grow stream {name}")),
+        }
     }
 }
 
