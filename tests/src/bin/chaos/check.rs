@@ -113,8 +113,10 @@ impl Checker<'_> {
         };
         let letters = ending.letters.get(&delivery).map_or(&[][..], Vec::as_slice);
         let rows = ending.ledger.get(&event).filter(|_| destination == Destination::Ledger);
-        let succeeded =
-            rows.is_some() || calls.iter().any(|call| call.status == 200 && !call.is_unknown());
+        // A worker that was frozen past its timeout may wake to find the answer, and take it.
+        let is_success =
+            |call: &&Call| call.status == 200 && (!call.is_unknown() || self.was_harmed(call));
+        let succeeded = rows.is_some() || calls.iter().any(is_success);
         let record = ending.records.get(&delivery);
         if !succeeded && letters.is_empty() {
             self.breach(Rule::Lost, about(&record));
