@@ -1,6 +1,7 @@
 //! Lag, look-ups and repairs, straight against NATS and Redis, and the server that offers them.
 //!
 //! Internal to hookonce: nothing here is a stable API.
+#![doc(hidden)]
 
 mod control;
 mod dead;

@@ -1,6 +1,7 @@
 //! Verifies webhooks and stores them in NATS JetStream. A 2xx from here means stored.
 //!
 //! Internal to hookonce: nothing here is a stable API.
+#![doc(hidden)]
 
 mod certificates;
 mod limits;

@@ -13,7 +13,7 @@ use hookonce_core::streams::{Letter, Message, Origin, Stream};
 use hookonce_core::traces;
 use hookonce_records::{Claim, Lease, Ownership, REDIS, Record, State, Terms, Verdict};
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{Instrument, error, info, info_span, warn};
+use tracing::{Instrument, error, error_span, info, warn};
 
 use crate::Event;
 use crate::outcome::Report;
@@ -38,8 +38,9 @@ pub async fn deliver(route: Arc<Route>, held: Held, is_probe: bool) {
             Reply::Ack
         }
         Ok(message) => {
+            // At this level, so that a log of only trouble still names the event.
             let span =
-                info_span!("delivery", destination = %route.name, event = %message.envelope.id);
+                error_span!("delivery", destination = %route.name, event = %message.envelope.id);
             traces::join(&span, message.envelope.traceparent.as_deref());
             let delivery =
                 Delivery { route: &route, held: &held, message: Arc::new(message), is_probe };

@@ -1,6 +1,7 @@
 //! What every hookonce process shares: config, event ids, the stream layout and telemetry.
 //!
 //! Internal to hookonce: nothing here is a stable API.
+#![doc(hidden)]
 
 pub mod client;
 pub mod config;

@@ -2,6 +2,7 @@
 //!
 //! A [`Provider`] is a [`Preset`] with one source's [`Settings`]. It does no I/O and reads no
 //! clock, so every verdict is a function of the request and the time passed in.
+#![doc(hidden)]
 
 mod batch;
 mod certificate;

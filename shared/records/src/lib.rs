@@ -1,6 +1,7 @@
 //! Leases and records, for the worker and the proxy.
 //!
 //! Internal to hookonce: nothing here is a stable API.
+#![doc(hidden)]
 
 pub mod keys;
 mod lease;

@@ -143,3 +143,12 @@ async fn thousands_in_long_backoff_do_not_hold_up_a_healthy_event() {
     app.reaches("app", "healthy", State::Completed).await;
     assert_eq!(app.sink.calls().len(), 2001);
 }
+
+#[tokio::test]
+async fn a_log_of_only_trouble_names_the_event_and_its_destination() {
+    let app = Pipeline::to_sink("").await;
+    app.sink.answer(|_| http::StatusCode::GONE);
+    let (ingest, worker) = tokio::join!(app.ingest(), app.worker_with(&[("RUST_LOG", "warn")]));
+    ingest.post("a").await;
+    worker.logs(&format!("destination=app event={}", event_id("a"))).await;
+}
