@@ -69,7 +69,8 @@ impl Link {
 }
 
 async fn relay(mut client: TcpStream, state: watch::Sender<State>) -> std::io::Result<()> {
-    let (to, cuts) = (state.borrow().to, state.borrow().cuts);
+    // Borrowed once: a second borrow would wait behind a writer that waits for the first.
+    let State { to, cuts, .. } = *state.borrow();
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, to)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
