@@ -166,6 +166,7 @@ async fn each_outage_is_named_and_old_figures_say_that_they_are_old() {
     browser.reads("old. NATS is away").await;
     browser.click("", "Events").await;
     browser.reads("Cannot load this").await;
+    until("the server misses NATS", async || !office.admin.is_ready().await).await;
 
     office.app.nats.restart().await;
     until("the server is back", async || office.admin.is_ready().await).await;
