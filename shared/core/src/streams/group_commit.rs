@@ -36,13 +36,9 @@ struct Waiting {
 }
 
 impl GroupCommit {
-    /// `None` for a cluster, which shares fsyncs by itself, and for a server older than the one
-    /// on which a batch was seen to be stored whole or not at all.
+    /// `None` for a cluster, which shares fsyncs by itself, and for an older server.
     pub fn start(client: &Client, replicas: usize) -> Option<Self> {
-        if replicas > 1
-            || client.server_info().cluster.is_some()
-            || !client.is_server_compatible(2, 15, 0)
-        {
+        if replicas > 1 || client.server_info().cluster.is_some() || !can_batch(client) {
             return None;
         }
         let (queue, waiting) = mpsc::channel(4 * LARGEST_BATCH);
@@ -95,7 +91,8 @@ impl Flusher {
             if self.wary > 0 && group.len() >= SMALLEST_BATCH {
                 self.screen(&mut group).await;
             }
-            if group.len() < SMALLEST_BATCH {
+            // The server may have been rolled back since the start.
+            if group.len() < SMALLEST_BATCH || !can_batch(&self.client) {
                 break;
             }
             match self.batch(&group).await {
@@ -158,6 +155,11 @@ impl Flusher {
         }
         Ok(PubAck::default())
     }
+}
+
+/// The oldest version on which a batch was seen to be stored whole or not at all.
+fn can_batch(client: &Client) -> bool {
+    client.is_server_compatible(2, 15, 0)
 }
 
 /// The answers that the old connection owed will never come, and later events should not wait for them.
