@@ -3,17 +3,18 @@
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use deadpool_postgres::{Object, Pool};
 use hookonce_core::config::{Pem, Secret};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
 use super::{Columns, Found, Held, Owner, Standing, VERSION};
 use crate::postgres::{ensure_table, pool};
 
 const CONNECTIONS: usize = 16;
-/// For a whole call, the wait for a connection included.
+/// For each of the wait for a connection, making one, and the query. With one deadline for all, a long
+/// queue would leave each call too little time to connect, and would never shrink.
 const DEADLINE: Duration = Duration::from_secs(2);
 const SWEEP_BATCH: usize = 1000;
 
@@ -132,12 +133,9 @@ impl InPostgres {
     }
 
     async fn query(&self, sql: &str, parameters: &Parameters<'_>) -> anyhow::Result<Vec<Row>> {
-        let deadline = Instant::now() + DEADLINE;
-        let client = (timeout_at(deadline, self.pool.get()).await)
-            .context("PostgreSQL gave no connection in 2 s")?
-            .map_err(|error| {
-                anyhow!("cannot connect to PostgreSQL: {}", anyhow!(error).root_cause())
-            })?;
+        let client = self.pool.get().await.map_err(|error| {
+            anyhow!("cannot connect to PostgreSQL: {}", anyhow!(error).root_cause())
+        })?;
         let run = async || client.query(&client.prepare_cached(sql).await?, parameters).await;
         let run_on_table = async {
             match run().await {
@@ -149,7 +147,7 @@ impl InPostgres {
                 result => result,
             }
         };
-        let error = match timeout_at(deadline, run_on_table).await {
+        let error = match timeout(DEADLINE, run_on_table).await {
             Ok(Ok(rows)) => return Ok(rows),
             // Only the message: the detail can quote the row, and so a response.
             Ok(Err(error)) => match error.as_db_error() {
