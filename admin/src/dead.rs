@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use hookonce_core::config::remembered_for;
 use hookonce_core::id::EventId;
 use hookonce_core::reason::Reason;
 use hookonce_core::streams::{Envelope, Stream};
@@ -136,7 +137,7 @@ impl Admin {
     pub(crate) fn keep(&self, envelope: Option<&Envelope>) -> Duration {
         let longest = || self.config.sources.values().map(|source| source.dedup_window()).max();
         let window = envelope.map(Envelope::dedup_window).or_else(longest);
-        window.unwrap_or_default().max(*self.config.nats.retention)
+        remembered_for(*self.config.nats.retention, window.unwrap_or_default())
     }
 
     pub(crate) fn all_letters(&self, destination: &str) -> String {

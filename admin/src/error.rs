@@ -2,6 +2,7 @@
 
 use axum::response::{IntoResponse, Response};
 use hookonce_core::problem::Problem;
+use hookonce_core::text::causes;
 use http::StatusCode;
 use tracing::warn;
 
@@ -17,7 +18,7 @@ pub enum Error {
     #[error("{0}")]
     Busy(String),
     /// NATS or Redis let us down. Every operation is safe to repeat.
-    #[error("{0:#}")]
+    #[error("{}", causes(.0))]
     Unavailable(anyhow::Error),
 }
 

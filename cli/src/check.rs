@@ -2,12 +2,15 @@
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
-use hookonce_core::{config::Config, process::Flags, streams::Streams};
-use hookonce_idempotency::proxy::Proxy;
+use hookonce_admin::Tokens;
+use hookonce_core::config::{Config, KeyStore};
+use hookonce_core::text::causes;
+use hookonce_core::{process::Flags, streams::Streams};
+use hookonce_idempotency::proxy::{self, Proxy};
 use hookonce_records::Redis;
 use hookonce_worker::Worker;
 
-use crate::dev;
+use crate::config;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -21,25 +24,42 @@ type Findings = anyhow::Result<Vec<String>>;
 
 impl Check {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let config = dev::config(flags)?;
+        let config = config::load(flags)?;
         let mut passed = show("config", settings(&config));
         if !self.offline {
-            passed &= show("NATS", nats(&config).await);
-            passed &= show("Redis", redis(&config).await);
-            println!(
-                "note     NATS does not tell clients when it syncs; see that its config has `sync_interval: always`"
-            );
+            passed &= servers(&config).await;
         }
         ensure!(passed, "the check failed");
         Ok(())
     }
 }
 
+/// Only those that the config uses: a proxy alone needs no NATS.
+async fn servers(config: &Config) -> bool {
+    let has_pipeline = !config.sources.is_empty() || config.proxies.is_empty();
+    let (in_redis, in_postgres): (Vec<_>, Vec<_>) =
+        config.proxies.iter().partition(|(_, proxy)| matches!(proxy.store, KeyStore::Redis));
+    let mut passed = true;
+    if has_pipeline {
+        passed &= show("NATS", nats(config).await);
+        println!(
+            "note     NATS does not tell clients when it syncs; see that its config has `sync_interval: always`"
+        );
+    }
+    if has_pipeline || !in_redis.is_empty() {
+        passed &= show("Redis", redis(config).await);
+    }
+    for (name, _) in in_postgres {
+        passed &= show(&format!("proxies.{name}.store"), key_store(config, name).await);
+    }
+    passed
+}
+
 fn show(what: &str, findings: Findings) -> bool {
     match &findings {
         Ok(warnings) if warnings.is_empty() => println!("ok       {what}"),
         Ok(warnings) => warnings.iter().for_each(|warning| println!("warning  {warning}")),
-        Err(error) => println!("failed   {what}: {error:#}"),
+        Err(error) => println!("failed   {what}: {}", causes(error)),
     }
     findings.is_ok()
 }
@@ -55,6 +75,9 @@ fn settings(config: &Config) -> Findings {
         }
     }
     Worker::new().check(config)?;
+    if config.admin.token.is_some() || config.admin.read_token.is_some() {
+        Tokens::new(&config.admin, None)?;
+    }
     for name in config.proxies.keys() {
         Proxy::open(config, name)?;
     }
@@ -85,4 +108,8 @@ async fn nats(config: &Config) -> Findings {
 
 async fn redis(config: &Config) -> Findings {
     Ok(Redis::new(&config.redis)?.warnings().await?.into_iter().map(String::from).collect())
+}
+
+async fn key_store(config: &Config, proxy: &str) -> Findings {
+    Ok(proxy::keys(config, proxy)?.check().await?.into_iter().map(String::from).collect())
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod check;
+mod config;
 mod control;
 mod dead;
 mod demo_receiver;

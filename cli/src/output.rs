@@ -12,7 +12,7 @@ const CELL: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Output {
-    /// Print JSON, as the admin API gives it
+    /// Print JSON, for programs
     #[arg(long)]
     pub json: bool,
 }

@@ -6,11 +6,12 @@ use hookonce_core::process::{Flags, stop_signal};
 use hookonce_core::text::printable;
 use hookonce_idempotency::proxy;
 use hookonce_records::keys::Held;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::dev;
+use crate::config;
 use crate::output::{Output, table};
 
 #[derive(clap::Args)]
@@ -27,6 +28,8 @@ enum Action {
     /// Show the keys that are held because their outcome is unknown
     List {
         #[command(flatten)]
+        caller: Caller,
+        #[command(flatten)]
         output: Output,
     },
     /// Let a held key run again, once you know that its request took no effect
@@ -34,8 +37,22 @@ enum Action {
         /// The Idempotency-Key, or the id that `list` shows for it
         key: String,
         #[command(flatten)]
+        caller: Caller,
+        #[command(flatten)]
         output: Output,
     },
+}
+
+#[derive(clap::Args)]
+struct Caller {
+    /// Only the keys of this caller, as in 'X-Account-Id: 42'; repeat it for each `scope` header that they send
+    #[arg(long, value_name = "HEADER", value_parser = header)]
+    scope: Vec<(HeaderName, HeaderValue)>,
+}
+
+fn header(line: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':').context("write it like 'X-Account-Id: 42'")?;
+    Ok((name.trim().parse()?, value.parse()?))
 }
 
 #[derive(Serialize)]
@@ -50,7 +67,7 @@ const SHORT_ID: usize = 16;
 
 impl Proxy {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let config = dev::config(flags)?;
+        let config = config::load(flags)?;
         let names: Vec<&str> = match &self.name {
             Some(name) => vec![config.proxy(name)?.0],
             None => config.proxies.keys().map(|name| &**name).collect(),
@@ -61,9 +78,11 @@ impl Proxy {
         );
         match self.action {
             None => serve(&config, &names).await,
-            Some(Action::List { output }) => list(&held(&config, &names).await?, &output),
-            Some(Action::Release { key, output }) => {
-                let item = choose(held(&config, &names).await?, key.trim())?;
+            Some(Action::List { caller, output }) => {
+                list(&held(&config, &names, caller).await?, &output)
+            }
+            Some(Action::Release { key, caller, output }) => {
+                let item = choose(held(&config, &names, caller).await?, key.trim())?;
                 proxy::keys(&config, item.proxy)?.release(&item.held).await?;
                 output.print(&item, |Item { held, .. }| {
                     let (key, request) = (printable(&held.key), printable(&held.request));
@@ -89,10 +108,15 @@ async fn serve(config: &Config, names: &[&str]) -> anyhow::Result<()> {
     result
 }
 
-async fn held<'a>(config: &Config, names: &[&'a str]) -> anyhow::Result<Vec<Item<'a>>> {
+async fn held<'a>(
+    config: &Config,
+    names: &[&'a str],
+    caller: Caller,
+) -> anyhow::Result<Vec<Item<'a>>> {
+    let caller = HeaderMap::from_iter(caller.scope);
     let mut items = Vec::new();
     for &proxy in names {
-        let held = proxy::keys(config, proxy)?.held().await;
+        let held = proxy::held(config, proxy, &caller).await;
         let held = held.with_context(|| format!("proxies.{proxy}"))?;
         items.extend(held.into_iter().map(|held| Item { proxy, held }));
     }
@@ -120,7 +144,7 @@ fn choose<'a>(mut items: Vec<Item<'a>>, wanted: &str) -> anyhow::Result<Item<'a>
     match (items.pop(), items.len()) {
         (Some(item), 0) => Ok(item),
         (Some(_), others) => bail!(
-            "{} held keys match {wanted:?}; give the id that `hookonce proxy list` shows, and --name if that is shared too",
+            "{} held keys match {wanted:?}; name the caller with --scope and the proxy with --name, or give the id that `hookonce proxy list` shows",
             others + 1
         ),
         (None, _) => bail!(

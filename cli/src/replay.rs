@@ -11,6 +11,9 @@ use hookonce_core::{id::Token, process::Flags, text::printable};
 use crate::{admin::connect, filter::Filter, output::Output};
 
 #[derive(clap::Args)]
+#[command(
+    override_usage = "hookonce replay [OPTIONS] <DESTINATION> <ID...|--dead|--since <TIME>|--until <TIME>>"
+)]
 #[command(group = ArgGroup::new("which").args(["ids", "dead", "since", "until"]).multiple(true).required(true))]
 pub struct Replay {
     /// Where to run the events again

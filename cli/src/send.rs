@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use crate::dev;
+use crate::config;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -45,7 +45,7 @@ struct Receipt {
 
 impl Send {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let config = dev::config_or_demo(flags)?;
+        let config = config::load_or_demo(flags)?;
         let (name, source) = config.source(&self.source)?;
         let provider = source.open(name)?;
         let read = |path: &PathBuf| {

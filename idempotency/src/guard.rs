@@ -67,6 +67,10 @@ impl Guard {
             Ok(body) => body,
             Err(refusal) => return self.refuse(refusal, arrived),
         };
+        // The drain could cut off a request that starts this late.
+        if self.tasks.is_closed() {
+            return self.refuse(Refusal::Stopping, arrived);
+        }
         self.start_sweeping();
 
         let owner = key.owner(&head, &body);

@@ -33,8 +33,7 @@ impl Key {
         if values.any(|other| parse(other.as_bytes()).as_ref() != Some(&text)) {
             return Err(Refusal::SeveralKeys);
         }
-        let caller = caller(&request.headers, &rules.scope)?;
-        Ok(Some(Self { id: hex::encode(framed_hash([&caller, text.as_bytes()])), text }))
+        Ok(Some(Self { id: id(&text, &request.headers, &rules.scope)?, text }))
     }
 
     pub fn owner(self, request: &Parts, body: &[u8]) -> Owner {
@@ -50,6 +49,11 @@ impl Key {
             request: truncate(format!("{method} {}", uri.path()), 200),
         }
     }
+}
+
+/// What a caller's key is stored under.
+pub fn id(key: &str, headers: &HeaderMap, scope: &[HeaderName]) -> Result<String, Refusal> {
+    Ok(hex::encode(framed_hash([&caller(headers, scope)?, key.as_bytes()])))
 }
 
 /// As the client sent it: a nested router sees only the end of the path.

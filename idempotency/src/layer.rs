@@ -51,7 +51,12 @@ impl IdempotencyLayer {
     }
 
     /// Answers 400 to a POST or PATCH without a key on these paths, in which `*` stands for any
-    /// text. `["*"]` requires a key everywhere. The default is nowhere.
+    /// text and `?` for one character. `["*"]` requires a key everywhere. The default is nowhere.
+    ///
+    /// # Panics
+    ///
+    /// If a path begins with neither `/` nor `*`, and so could never match.
+    #[track_caller]
     #[must_use]
     pub fn required(self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|rules| rules.required = paths.into_iter().map(|p| p.into().into()).collect())
@@ -60,18 +65,23 @@ impl IdempotencyLayer {
     /// How long a response is replayed, or a key held. The default is 24 hours.
     #[must_use]
     pub fn ttl(self, ttl: Duration) -> Self {
-        self.with(|rules| rules.ttl = period(ttl))
+        self.with(|rules| rules.ttl = Period::nearest(ttl))
     }
 
     /// How long a keyed request may run. Its future is then dropped, and its outcome is unknown.
     /// The default is 60 seconds.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.with(|rules| rules.timeout = period(timeout))
+        self.with(|rules| rules.timeout = Period::nearest(timeout))
     }
 
     /// The largest body of a keyed request, and of a stored response. A larger request gets 413.
     /// A larger response is passed on, and repeats get 507. The default is 1 MiB.
+    ///
+    /// # Panics
+    ///
+    /// If it is zero, or over 64 MiB.
+    #[track_caller]
     #[must_use]
     pub fn max_body(self, bytes: u64) -> Self {
         self.with(|rules| rules.max_body = ByteSize(bytes))
@@ -79,6 +89,11 @@ impl IdempotencyLayer {
 
     /// The statuses that mean nothing was done. They are not stored, so a retry runs. The default
     /// is 401, 403, 408, 429 and 503.
+    ///
+    /// # Panics
+    ///
+    /// If one is not from 400 to 599, as a retry would then repeat a success.
+    #[track_caller]
     #[must_use]
     pub fn release_on(self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {
         self.with(|rules| rules.release_on = statuses.into_iter().map(u16::from).collect())
@@ -99,19 +114,19 @@ impl IdempotencyLayer {
     ///
     /// Call it on a clone of the layer once the server has stopped. A server's graceful shutdown
     /// does not wait for a request whose client hung up, and cutting one off leaves its key held.
+    /// From then on, keyed requests get 503.
     pub async fn drain(&self) {
         self.0.drain(async {}).await;
     }
 
+    #[track_caller]
     fn with(mut self, change: impl FnOnce(&mut KeyRules)) -> Self {
         change(&mut Arc::make_mut(&mut self.0).rules);
+        if let Err(error) = self.0.rules.validate() {
+            panic!("{error}");
+        }
         self
     }
-}
-
-/// Within what both stores and the clock can count.
-fn period(duration: Duration) -> Period {
-    duration.clamp(Duration::from_millis(1), Duration::from_hours(24 * 3660)).into()
 }
 
 impl fmt::Debug for IdempotencyLayer {

@@ -22,7 +22,7 @@
 //! | a repeat of a finished one | the stored response, with `Idempotent-Replayed: true` |
 //! | a repeat of a running one | 409 |
 //! | the same key with another method, path, query or body | 422 |
-//! | any, while the store is away | 503, and nothing runs |
+//! | any, while the store is away | 503, and that attempt does not run |
 //! | one that timed out, panicked or lost its process | 504; see [`OnUnknown`] |
 //!
 //! A replay does not reach the inner service, so put authentication outside this layer.

@@ -7,6 +7,9 @@ use bytesize::ByteSize;
 use hookonce_core::problem::Problem;
 use http::StatusCode;
 
+/// A client must not conclude that nothing was charged, and start over under a new key.
+const NOT_RUN: &str = "this attempt was not run, but an earlier one may have been, so send it again with the same key";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error(
@@ -21,9 +24,9 @@ pub enum Refusal {
     NoScope(String),
     #[error("the body is over the limit of {} ({} bytes) for a request with an Idempotency-Key", .0, .0.0)]
     TooLarge(ByteSize),
-    #[error("the body broke off, so the request was not run; send it again")]
+    #[error("the body broke off; {NOT_RUN}")]
     BrokenBody,
-    #[error("the body came too slowly, so the request was not run; send it again")]
+    #[error("the body came too slowly; {NOT_RUN}")]
     SlowBody,
     #[error("a request with this Idempotency-Key is still running; send it again shortly")]
     Running,
@@ -31,17 +34,13 @@ pub enum Refusal {
         "this Idempotency-Key was used with another method, path, query or body; a new request needs a new key"
     )]
     Mismatch,
-    #[error(
-        "the store of idempotency keys is away, so the request was not run; send it again with the same key"
-    )]
+    #[error("the store of idempotency keys is away; {NOT_RUN}")]
     StoreAway,
-    #[error(
-        "too many requests are in flight, so this one was not run; send it again with the same key"
-    )]
+    #[error("too many requests are in flight; {NOT_RUN}")]
     Overloaded,
-    #[error(
-        "this Idempotency-Key has a record that this version cannot read, so the request was not run; send it again with the same key"
-    )]
+    #[error("the server is stopping; {NOT_RUN}")]
+    Stopping,
+    #[error("this Idempotency-Key has a record that this version cannot read; {NOT_RUN}")]
     Unreadable,
     #[error("the request with this Idempotency-Key ran and was answered with status {}, but that response was too large to keep; look up its result, and do not send it under a new key", .0.as_u16())]
     NotKept(StatusCode),
@@ -61,11 +60,13 @@ impl Refusal {
             Self::MalformedKey | Self::SeveralKeys => "malformed_key",
             Self::NoScope(_) => "no_scope",
             Self::TooLarge(_) => "too_large",
-            Self::BrokenBody | Self::SlowBody => "broken_body",
+            Self::BrokenBody => "broken_body",
+            Self::SlowBody => "too_slow",
             Self::Running => "running",
             Self::Mismatch => "mismatch",
             Self::StoreAway => "store_away",
             Self::Overloaded => "overloaded",
+            Self::Stopping => "stopping",
             Self::Unreadable => "unreadable",
             Self::NotKept(_) => "not_kept",
             Self::Held => "held",
@@ -84,7 +85,7 @@ impl Refusal {
             Self::SlowBody => StatusCode::REQUEST_TIMEOUT,
             Self::Running => StatusCode::CONFLICT,
             Self::Mismatch => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::StoreAway | Self::Overloaded | Self::Unreadable => {
+            Self::StoreAway | Self::Overloaded | Self::Stopping | Self::Unreadable => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
             // Not a 4xx, which clients take to mean that nothing was charged.

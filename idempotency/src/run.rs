@@ -54,7 +54,7 @@ async fn judge(response: Response, rules: &KeyRules) -> Result<Ran, String> {
     match response.extensions().get() {
         Some(&Unanswered::Unknown(cause)) => return Err(cause.into()),
         Some(Unanswered::Unreached) => {
-            return Ok(Ran { verdict: Verdict::Release, outcome: "unreached", response });
+            return Ok(Ran { verdict: Verdict::Release, outcome: "unreachable", response });
         }
         None if rules.release_on.contains(&status.as_u16()) => {
             return Ok(Ran { verdict: Verdict::Release, outcome: "released", response });

@@ -5,9 +5,6 @@ use std::fmt;
 use hookonce_core::config::{self, Name};
 use hookonce_records::{Redis, keys::Keys};
 
-/// The default `namespace` of the config, so that `hookonce proxy list` finds a layer's keys.
-const NAMESPACE: &str = "hookonce";
-
 /// Keeps keys and their responses. It connects on first use, and again after any trouble.
 ///
 /// Every instance of one API must use the same server and `name`, and different APIs different
@@ -21,19 +18,25 @@ pub struct Store(pub(crate) Keys);
 pub struct Error(anyhow::Error);
 
 impl Store {
-    /// Redis 7 or newer, or Valkey, at a `redis://` or `rediss://` URL.
+    /// Redis 7 or newer, at a `redis://` or `rediss://` URL.
     ///
     /// A key that Redis forgets can run twice, so run it with `appendonly yes`,
     /// `appendfsync always` and `maxmemory-policy noeviction`.
     pub fn redis(url: &str, name: &str) -> Result<Self, Error> {
         let redis = Redis::new(&config::Redis { url: url.into(), ca: None }).map_err(Error)?;
-        Ok(Self(Keys::in_redis(&redis, NAMESPACE, &checked(name)?)))
+        Ok(Self(Keys::in_redis(&redis, &Name::default_namespace(), &checked(name)?)))
     }
 
     /// PostgreSQL at a `postgres://` URL. It makes the table `hookonce_idempotency` if that is
     /// missing, and deletes expired rows from it.
     pub fn postgres(url: &str, name: &str) -> Result<Self, Error> {
-        let keys = Keys::in_postgres("url", &url.into(), None, NAMESPACE, &checked(name)?);
+        let keys = Keys::in_postgres(
+            "url",
+            &url.into(),
+            None,
+            &Name::default_namespace(),
+            &checked(name)?,
+        );
         keys.map(Self).map_err(Error)
     }
 }

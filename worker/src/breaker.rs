@@ -40,11 +40,11 @@ impl Breaker {
 
     pub fn observe(&mut self, id: EventId, outcome: Outcome, is_probe: bool, now: Instant) {
         let answered = matches!(outcome, Outcome::Refused | Outcome::Failed);
-        if outcome == Outcome::Done {
+        if outcome == Outcome::Completed {
             self.last_success = Some(now);
         }
         match &mut self.state {
-            _ if outcome == Outcome::Done || (is_probe && answered) => {
+            _ if outcome == Outcome::Completed || (is_probe && answered) => {
                 self.state = State::Up { witnesses: HashSet::new() };
             }
             State::Up { witnesses } if outcome.is_outage() => {
@@ -113,14 +113,14 @@ mod tests {
     #[test]
     fn a_recent_success_keeps_it_up() {
         let mut scene = Scene::new(OnUnknown::Retry);
-        scene.tries("a", Outcome::Done, 0);
+        scene.tries("a", Outcome::Completed, 0);
         assert!(!scene.tries("bcde", Outcome::BadGateway, 1));
         assert!(scene.tries("f", Outcome::BadGateway, 2));
     }
 
     #[test]
     fn a_probe_that_gets_any_real_answer_brings_it_up() {
-        for answer in [Outcome::Done, Outcome::Failed, Outcome::Refused] {
+        for answer in [Outcome::Completed, Outcome::Failed, Outcome::Refused] {
             let mut scene = Scene::new(OnUnknown::Retry);
             assert!(scene.tries("abcd", Outcome::Unreachable, 0));
             assert!(scene.tries("e", Outcome::Unknown, 2));

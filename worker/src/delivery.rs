@@ -17,22 +17,22 @@ use tracing::{Instrument, error, error_span, info, warn};
 
 use crate::Event;
 use crate::outcome::Report;
-use crate::policy::Standing;
-use crate::pull::{Held, Reply};
+use crate::policy::Attempt;
+use crate::pull::{Pulled, Reply};
 use crate::route::Route;
 
 /// For a message that waits on something that is usually brief.
 const SOON: Duration = Duration::from_secs(1);
 const REDIS_RETRY: Duration = Duration::from_millis(100);
 
-pub async fn deliver(route: Arc<Route>, held: Held, is_probe: bool) {
-    let reply = match held.read() {
+pub async fn deliver(route: Arc<Route>, pulled: Pulled, is_probe: bool) {
+    let reply = match pulled.read() {
         Err(why) => {
-            error!(destination = %route.name, stream = route.streams.name(held.stream), sequence = held.sequence, "leaving a message in place: {why}");
+            error!(destination = %route.name, stream = route.streams.name(pulled.stream), sequence = pulled.sequence, "leaving a message in place: {why}");
             Reply::Later(route.lease)
         }
         Ok(message)
-            if held.stream == Stream::Events
+            if pulled.stream == Stream::Events
                 && !message.envelope.destinations.contains(&route.name) =>
         {
             Reply::Ack
@@ -43,19 +43,19 @@ pub async fn deliver(route: Arc<Route>, held: Held, is_probe: bool) {
                 error_span!("delivery", destination = %route.name, event = %message.envelope.id);
             traces::join(&span, message.envelope.traceparent.as_deref());
             let delivery =
-                Delivery { route: &route, held: &held, message: Arc::new(message), is_probe };
+                Delivery { route: &route, pulled: &pulled, message: Arc::new(message), is_probe };
             tokio::select! {
                 reply = delivery.run().instrument(span) => reply,
-                never = held.keep_alive(route.lease / 3) => match never {},
+                never = pulled.keep_alive(route.lease / 3) => match never {},
             }
         }
     };
-    held.reply(reply).await;
+    pulled.reply(reply).await;
 }
 
 struct Delivery<'a> {
     route: &'a Route,
-    held: &'a Held,
+    pulled: &'a Pulled,
     message: Arc<Message>,
     is_probe: bool,
 }
@@ -122,7 +122,7 @@ impl Delivery<'_> {
             .message
             .origin
             .clone()
-            .unwrap_or(Origin { sequence: self.held.sequence, ..Origin::default() });
+            .unwrap_or(Origin { sequence: self.pulled.sequence, ..Origin::default() });
         let terms = Terms {
             token: Token::random(),
             sequence: origin.sequence,
@@ -174,8 +174,8 @@ impl Delivery<'_> {
         route.shared.metrics.attempt(&route.name, report.outcome, started.elapsed());
         route.observe(envelope.id, &report, self.is_probe);
 
-        let standing = Standing {
-            attempt: claimed.attempts,
+        let attempt = Attempt {
+            number: claimed.attempts,
             earlier_failures: claimed.failures,
             since_first_try: claimed
                 .at
@@ -185,7 +185,7 @@ impl Delivery<'_> {
             dedup_window: envelope.dedup_window(),
             is_probe: self.is_probe,
         };
-        let verdict = route.policy.verdict(&report, standing, fastrand::f64());
+        let verdict = route.policy.verdict(&report, attempt, rand::random());
         let Ownership::Owned(record) = self.settle(lease, &verdict, &report).await else {
             return Ownership::Lost;
         };
@@ -224,7 +224,7 @@ impl Delivery<'_> {
 
     /// Does what the record asks of this message. The only place that lets an owed event be acked.
     async fn follow(&self, record: &Record, wait: Duration) -> Reply {
-        let Self { route, held, message, .. } = self;
+        let Self { route, pulled, message, .. } = self;
         let origin = || Origin {
             sequence: record.sequence,
             reopens: None,
@@ -233,9 +233,9 @@ impl Delivery<'_> {
         let (stream, copied, patience) = match record.state {
             State::Completed | State::Discarded => return Reply::Ack,
             State::Processing => return Reply::Later(wait.min(SOON)),
-            State::Failed if held.stream == Stream::Retries => return Reply::Later(wait),
+            State::Failed if pulled.stream == Stream::Retries => return Reply::Later(wait),
             State::Failed => {
-                let cause = format!("{}.{}.{}", held.sequence, held.stored_at, record.token);
+                let cause = format!("{}.{}.{}", pulled.sequence, pulled.stored_at, record.token);
                 let copy = message.copy(origin(), None);
                 // Boxed, so that a delivery which makes no copy does not carry its room.
                 let copied = Box::pin(route.streams.store_retry(&route.name, &cause, &copy)).await;

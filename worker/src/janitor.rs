@@ -8,6 +8,7 @@ use async_nats::jetstream::{consumer, stream};
 use futures_util::TryStreamExt;
 use hookonce_core::config::Config;
 use hookonce_core::streams::{Stream, Streams, first_unfinished, sources_of};
+use hookonce_core::text::causes;
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, sleep};
@@ -37,10 +38,12 @@ impl Janitor<'_> {
                 }
                 Ok(()) => {}
                 Err(error) if last_calm.elapsed() < EXPIRY_ROUND => {
-                    debug!("the janitor skips a round: {error:#}");
+                    debug!("the janitor skips a round: {}", causes(&error));
                     continue;
                 }
-                Err(error) => warn!("the janitor has purged nothing for a minute: {error:#}"),
+                Err(error) => {
+                    warn!("the janitor has purged nothing for a minute: {}", causes(&error))
+                }
             }
             last_calm = Instant::now();
         }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_core::streams::Stream;
+use hookonce_core::text::causes;
 use hookonce_records::REDIS;
 use tokio::{sync::watch, time::sleep};
 use tracing::{debug, warn};
 
 use crate::delivery::deliver;
-use crate::pull::{Held, Puller};
+use crate::pull::{Pulled, Puller};
 use crate::route::Route;
 
 /// A lane that holds this much pulls no more, however few messages that is.
@@ -51,9 +52,11 @@ impl Lane {
             failures = if pulled.is_ok() { 0 } else { failures + 1 };
             match &pulled {
                 Err(error) if failures.is_multiple_of(50) => {
-                    warn!(destination = %self.route.name, "pulls keep failing: {error:#}");
+                    warn!(destination = %self.route.name, "pulls keep failing: {}", causes(error));
                 }
-                Err(error) => debug!(destination = %self.route.name, "pull failed: {error:#}"),
+                Err(error) => {
+                    debug!(destination = %self.route.name, "pull failed: {}", causes(error))
+                }
                 Ok(()) => {}
             }
             if is_down || pulled.is_err() {
@@ -66,10 +69,10 @@ impl Lane {
         let Self { route, puller, load } = self;
         let has_room = |load: &Load| load.messages < route.concurrency && load.bytes < MAX_BYTES;
         let room = route.concurrency - load.subscribe().wait_for(has_room).await?.messages;
-        let take = |held: Held| {
-            let share = Share::new(load, held.size());
+        let take = |pulled: Pulled| {
+            let share = Share::new(load, pulled.size());
             // Boxed, as each future that wraps it would otherwise copy it and double its size.
-            let delivery = Box::pin(deliver(route.clone(), held, false));
+            let delivery = Box::pin(deliver(route.clone(), pulled, false));
             route.shared.spawn(async move {
                 delivery.await;
                 drop(share);
@@ -90,8 +93,8 @@ impl Lane {
         while route.is_probe_due() {
             let mut probe = None;
             puller
-                .pull(1, false, |held| {
-                    probe = Some(route.shared.spawn(deliver(route.clone(), held, true)))
+                .pull(1, false, |pulled| {
+                    probe = Some(route.shared.spawn(deliver(route.clone(), pulled, true)))
                 })
                 .await?;
             let Some(probe) = probe else { break };

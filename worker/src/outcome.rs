@@ -10,7 +10,7 @@ const ERROR_LIMIT: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    Done,
+    Completed,
     /// Not done, and it never will be.
     Refused,
     /// Not done.
@@ -37,7 +37,7 @@ impl Outcome {
 
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Done => "completed",
+            Self::Completed => "completed",
             Self::Refused => "refused",
             Self::Failed => "failed",
             Self::Unavailable => "unavailable",

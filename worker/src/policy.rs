@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hookonce_core::config::{OnUnknown, Retry};
+use hookonce_core::config::{OnUnknown, Retry, remembered_for};
 use hookonce_core::reason::Reason;
 use hookonce_records::Verdict;
 
@@ -20,9 +20,8 @@ pub struct Policy {
 
 /// Where an event stood when this try began.
 #[derive(Clone, Copy)]
-pub struct Standing {
-    /// This try's number.
-    pub attempt: u32,
+pub struct Attempt {
+    pub number: u32,
     pub earlier_failures: u32,
     pub since_first_try: Duration,
     pub dedup_window: Duration,
@@ -31,16 +30,16 @@ pub struct Standing {
 
 impl Policy {
     /// `jitter` is from 0 to 1.
-    pub fn verdict(&self, report: &Report, standing: Standing, jitter: f64) -> Verdict {
+    pub fn verdict(&self, report: &Report, attempt: Attempt, jitter: f64) -> Verdict {
         let error = report.summary.clone();
         let refund = report.outcome == Outcome::Unreachable
-            || (report.outcome == Outcome::Unavailable && standing.is_probe);
+            || (report.outcome == Outcome::Unavailable && attempt.is_probe);
         let exhausted = match refund {
-            true => standing.since_first_try >= self.retention,
-            false => standing.attempt >= self.retry.attempts,
+            true => attempt.since_first_try >= self.retention,
+            false => attempt.number >= self.retry.attempts,
         };
         match report.outcome {
-            Outcome::Done => Verdict::Completed { keep: self.keep(standing.dedup_window) },
+            Outcome::Completed => Verdict::Completed { keep: self.keep(attempt.dedup_window) },
             Outcome::Refused => Verdict::Dead { error, reason: Reason::Refused },
             outcome if outcome.is_unknown() && self.on_unknown == OnUnknown::Hold => {
                 Verdict::Dead { error, reason: Reason::Unknown }
@@ -51,7 +50,7 @@ impl Policy {
                 Verdict::Failed {
                     error,
                     refund,
-                    delay: self.backoff(standing.earlier_failures, jitter).max(asked),
+                    delay: self.backoff(attempt.earlier_failures, jitter).max(asked),
                 }
             }
         }
@@ -59,7 +58,7 @@ impl Policy {
 
     /// How long later copies of a completed event are stopped.
     pub fn keep(&self, dedup_window: Duration) -> Duration {
-        self.retention.max(dedup_window)
+        remembered_for(self.retention, dedup_window)
     }
 
     /// Doubles up to `max`, less up to a quarter so that events which failed together spread out.
@@ -74,21 +73,21 @@ mod tests {
     use super::*;
 
     const DAY: Duration = Duration::from_hours(24);
-    const FIRST: Standing = Standing {
-        attempt: 1,
+    const FIRST: Attempt = Attempt {
+        number: 1,
         earlier_failures: 0,
         since_first_try: Duration::ZERO,
         dedup_window: DAY,
         is_probe: false,
     };
-    const LAST: Standing = Standing { attempt: 25, earlier_failures: 24, ..FIRST };
+    const LAST: Attempt = Attempt { number: 25, earlier_failures: 24, ..FIRST };
 
     fn policy(on_unknown: OnUnknown) -> Policy {
         Policy { retry: Retry::default(), on_unknown, retention: 7 * DAY }
     }
 
-    fn decide(on_unknown: OnUnknown, outcome: Outcome, standing: Standing) -> &'static str {
-        match policy(on_unknown).verdict(&Report::new(outcome, ""), standing, 0.0) {
+    fn decide(on_unknown: OnUnknown, outcome: Outcome, attempt: Attempt) -> &'static str {
+        match policy(on_unknown).verdict(&Report::new(outcome, ""), attempt, 0.0) {
             Verdict::Completed { .. } => "completed",
             Verdict::Failed { refund: true, .. } => "refunded",
             Verdict::Failed { .. } => "retried",
@@ -99,10 +98,10 @@ mod tests {
     #[test]
     fn each_outcome_gets_its_verdict() {
         use {OnUnknown::*, Outcome::*};
-        let probe = Standing { is_probe: true, ..LAST };
-        let stale = Standing { since_first_try: 7 * DAY, ..FIRST };
-        for (on_unknown, outcome, standing, verdict) in [
-            (Hold, Done, LAST, "completed"),
+        let probe = Attempt { is_probe: true, ..LAST };
+        let stale = Attempt { since_first_try: 7 * DAY, ..FIRST };
+        for (on_unknown, outcome, attempt, verdict) in [
+            (Hold, Completed, LAST, "completed"),
             (Retry, Refused, FIRST, "refused"),
             (Hold, Failed, FIRST, "retried"),
             (Retry, Failed, stale, "retried"),
@@ -116,11 +115,7 @@ mod tests {
             (Retry, Unavailable, LAST, "exhausted"),
             (Retry, Unavailable, probe, "refunded"),
         ] {
-            assert_eq!(
-                decide(on_unknown, outcome, standing),
-                verdict,
-                "{on_unknown:?} {outcome:?}"
-            );
+            assert_eq!(decide(on_unknown, outcome, attempt), verdict, "{on_unknown:?} {outcome:?}");
         }
     }
 

@@ -30,7 +30,7 @@ pub struct Puller {
 }
 
 /// A message that this worker must answer, or the server will deliver it again.
-pub struct Held {
+pub struct Pulled {
     pub stream: Stream,
     pub sequence: u64,
     /// With the sequence, names the message even across a stream that was made again.
@@ -57,7 +57,7 @@ impl Puller {
         &mut self,
         batch: usize,
         wait: bool,
-        take: impl FnMut(Held),
+        take: impl FnMut(Pulled),
     ) -> anyhow::Result<()> {
         let pulled = self.try_pull(batch, wait, take).await;
         if pulled.is_err() {
@@ -71,7 +71,7 @@ impl Puller {
         &mut self,
         batch: usize,
         wait: bool,
-        mut take: impl FnMut(Held),
+        mut take: impl FnMut(Pulled),
     ) -> anyhow::Result<()> {
         ensure!(self.streams.is_connected(), "not connected");
         let client = self.streams.client();
@@ -103,7 +103,7 @@ impl Puller {
             match message.status {
                 None => {
                     left -= 1;
-                    take(Held::new(&self.streams, self.stream, message)?);
+                    take(Pulled::new(&self.streams, self.stream, message)?);
                 }
                 // About an earlier pull.
                 Some(_) if *message.subject != *reply_to => {}
@@ -125,8 +125,8 @@ impl Puller {
         let hand_back = async {
             _ = messages.drain().await;
             while let Some(message) = messages.next().await {
-                if let Ok(held) = Held::new(&self.streams, self.stream, message) {
-                    held.reply(Reply::Later(Duration::ZERO)).await;
+                if let Ok(pulled) = Pulled::new(&self.streams, self.stream, message) {
+                    pulled.reply(Reply::Later(Duration::ZERO)).await;
                 }
             }
         };
@@ -139,7 +139,7 @@ fn unfilled(status: &async_nats::Message) -> Option<usize> {
     status.headers.as_ref()?.get("Nats-Pending-Messages")?.as_str().parse().ok()
 }
 
-impl Held {
+impl Pulled {
     fn new(
         streams: &Streams,
         stream: Stream,

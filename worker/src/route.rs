@@ -104,7 +104,7 @@ impl Route {
 
     /// Learns from a try how the destination is doing.
     pub fn observe(&self, id: EventId, report: &Report, is_probe: bool) {
-        *self.last_error() = (report.outcome != Outcome::Done).then(|| report.summary.clone());
+        *self.last_error() = (report.outcome != Outcome::Completed).then(|| report.summary.clone());
         let mut breaker = self.breaker();
         let was_down = breaker.is_down();
         breaker.observe(id, report.outcome, is_probe, Instant::now());

@@ -1,7 +1,7 @@
 //! `hookonce dev`: the whole pipeline on one machine, on real servers.
 
 mod dashboard;
-mod folder;
+pub mod folder;
 mod server;
 
 use anyhow::Context;
@@ -14,32 +14,14 @@ use tracing::info;
 use self::dashboard::Dashboard;
 use self::folder::{Folder, Ports};
 use self::server::Server;
+use crate::config::{is_demo, load_or_demo};
 use crate::send::reachable;
-
-/// The config for any other command. While `hookonce dev` runs from it, it names that one's servers.
-pub fn config(flags: &Flags) -> anyhow::Result<Config> {
-    let Some(ports) = Folder::beside(flags).running() else { return flags.load_config() };
-    eprintln!("Using the servers of `hookonce dev`.");
-    Ok(ports.apply(config_or_demo(flags)?))
-}
-
-pub fn config_or_demo(flags: &Flags) -> anyhow::Result<Config> {
-    if is_demo(flags) {
-        Config::with_environment(include_str!("demo.toml"))
-    } else {
-        flags.load_config()
-    }
-}
-
-fn is_demo(flags: &Flags) -> bool {
-    flags.config.is_none() && !flags.config_path().exists()
-}
 
 pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let folder = Folder::beside(flags);
     let ports = Ports::choose()?;
-    let config = ports.apply(config_or_demo(flags)?);
+    let config = ports.apply(load_or_demo(flags)?);
     let _running = folder.claim(ports)?;
     let dashboard = Dashboard::bind(&config).await?;
     let mut nats = Server::nats(folder.path(), ports.nats).await?;

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use hookonce_admin::{Admin, DestinationLag};
-use hookonce_core::{process::Flags, text::printable};
+use hookonce_core::process::Flags;
+use hookonce_core::text::{causes, printable};
 use tokio::time::sleep;
 
 use self::trend::{Trend, drains_in};
@@ -48,7 +49,9 @@ impl Lag {
                     let clear = if stdout().is_terminal() { CLEAR_SCREEN } else { "" };
                     write(format!("{clear}{}\n\n", describe(&lag, Some(&trend))).as_bytes())?;
                 }
-                Err(error) => eprintln!("cannot read the lag, and will try again: {error:#}"),
+                Err(error) => {
+                    eprintln!("cannot read the lag, and will try again: {}", causes(&error))
+                }
             }
             sleep(EVERY).await;
         }

@@ -11,17 +11,19 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use hookonce_core::config::{self, Config, KeyStore};
 use hookonce_core::monitor::{self, Readiness};
 use hookonce_core::process::listen;
-use hookonce_records::{Redis, keys::Keys};
+use hookonce_records::Redis;
+use hookonce_records::keys::{Held, Keys};
+use http::HeaderMap;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use self::upstream::Upstream;
-use crate::{guard::Guard, metrics::Metrics};
+use crate::{guard::Guard, key, metrics::Metrics};
 
 pub struct Proxy {
     name: String,
@@ -39,6 +41,18 @@ pub fn keys(config: &Config, name: &str) -> anyhow::Result<Keys> {
             Keys::in_postgres(&setting, url, ca.as_ref(), &config.namespace, name)
         }
     }
+}
+
+/// The held keys of `[proxies.{name}]`: all of them, or those of the caller that sends these headers.
+pub async fn held(config: &Config, name: &str, caller: &HeaderMap) -> anyhow::Result<Vec<Held>> {
+    let scope = config.proxy(name)?.1.rules()?.scope;
+    if let Some(header) = caller.keys().find(|header| !scope.contains(header)) {
+        bail!("{header} is not in its `scope`; correct the header, or choose a proxy with --name");
+    }
+    let is_callers = |held: &Held| key::id(&held.key, caller, &scope).is_ok_and(|id| id == held.id);
+    let mut held = keys(config, name)?.held().await?;
+    held.retain(|held| caller.is_empty() || is_callers(held));
+    Ok(held)
 }
 
 impl Proxy {

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, extract::Request};
-use hookonce_core::client::{Client, client, strip_hop_by_hop};
+use hookonce_core::client::{Client, client, connect_timeout, strip_hop_by_hop};
 use hookonce_core::config::{Pem, Proxy};
 use hookonce_core::problem::Problem;
 use http::{HeaderValue, StatusCode, Uri, Version, header};
@@ -32,10 +32,8 @@ impl Upstream {
     pub fn new(settings: &Proxy, timeout: Duration) -> anyhow::Result<Self> {
         let base = base(settings.upstream.resolve("upstream")?.expose_secret().trim())
             .context("write `upstream` like http://app:3000, with no user, password or query")?;
-        // Well inside the timeout, so that a host which never answers is known not to have run anything.
-        let connect_timeout = (timeout / 2).min(Duration::from_secs(10));
         let ca = Pem::certificates(settings.ca.as_ref(), "ca")?;
-        Ok(Self { client: client(connect_timeout, ca.as_deref())?, base, timeout })
+        Ok(Self { client: client(connect_timeout(timeout), ca.as_deref())?, base, timeout })
     }
 
     pub async fn forward(self: Arc<Self>, mut request: Request, client: IpAddr) -> Response {
@@ -103,7 +101,7 @@ impl Upstream {
             return unknown(StatusCode::BAD_GATEWAY, "the connection to the upstream broke");
         }
         warn!(error, "cannot connect to the upstream");
-        let detail = "the upstream cannot be reached, so the request was not run; send it again";
+        let detail = "the upstream cannot be reached, so this attempt was not run; send it again";
         (Extension(Unanswered::Unreached), Problem::new(StatusCode::BAD_GATEWAY, detail))
             .into_response()
     }

@@ -37,6 +37,11 @@ where
         .build(Connector::new(Timeout::new(connector, connect_timeout))))
 }
 
+/// Well inside a request's timeout, so that a host which never answers is known not to have run anything.
+pub fn connect_timeout(timeout: Duration) -> Duration {
+    (timeout / 2).min(Duration::from_secs(10))
+}
+
 /// Removes the headers that are about one connection, and so must not be passed on.
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
     const ALWAYS: [&str; 9] = [

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
+use crate::text::causes;
 use crate::{problem::Problem, process::listen};
 
 /// Whether the servers that a process needs are usable. It logs each change once.
@@ -31,7 +32,7 @@ impl Readiness {
         self.0.send_if_modified(|troubles| match result {
             Ok(_) => troubles.remove(need).inspect(|_| info!("{need} is ready")).is_some(),
             Err(error) => {
-                let error = format!("{error:#}");
+                let error = causes(error);
                 let changed = troubles.insert(need, error.clone()).as_ref() != Some(&error);
                 if changed {
                     warn!(error, "waiting for {need}");

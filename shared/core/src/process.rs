@@ -12,6 +12,7 @@ use tracing::info;
 
 use crate::config::Config;
 use crate::telemetry::{self, LogFormat};
+use crate::text::causes;
 
 /// The flags that every binary and command takes.
 #[derive(Clone, Debug, clap::Args)]
@@ -83,6 +84,6 @@ pub fn exit(result: anyhow::Result<()>) -> ExitCode {
     #[cfg(feature = "traces")]
     crate::traces::flush();
     let Err(error) = result else { return ExitCode::SUCCESS };
-    eprintln!("error: {error:#}");
+    eprintln!("error: {}", causes(&error));
     ExitCode::FAILURE
 }

@@ -35,10 +35,6 @@ impl Preset {
         self.0.dedup_window
     }
 
-    pub fn takes_secret(self) -> bool {
-        self.0.secret.is_some()
-    }
-
     /// What the provider calls the value that `secret` takes.
     pub fn secret_name(self) -> Option<&'static str> {
         self.0.secret

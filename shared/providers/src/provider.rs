@@ -38,10 +38,6 @@ impl Provider {
         Ok(Self { preset: settings.preset, scheme, identifier, kept, max_body: settings.max_body })
     }
 
-    pub fn preset(&self) -> Preset {
-        self.preset
-    }
-
     /// The certificate that the caller must download for [`Self::receive_with`], if any. The URL is
     /// known to be the provider's own.
     pub fn certificate_url(&self, request: &Request) -> Result<Option<Uri>, Rejection> {

@@ -98,6 +98,9 @@ async fn prune_deletes_an_orphan_only_once_it_is_owed_nothing() {
     let (pruned, output) = app.cli(&["prune"]).await;
     assert!(!pruned && output.contains("gone: kept, with 1 owed"), "{output}");
     assert!(!app.cli(&["prune", "app"]).await.0);
+    let json: String = app.cli(&["prune", "--json"]).await.1.split_whitespace().collect();
+    let kept = r#"{"items":[{"name":"gone","owed":1,"pruned":false}],"next":null}"#;
+    assert!(json.contains(kept), "{json}");
 
     app.configure(&both);
     let worker = app.worker().await;

@@ -90,6 +90,7 @@ async fn drain_waits_for_a_handler_whose_client_hung_up(store: Store) {
     let (layer, gate) = (layer(&store), CancellationToken::new());
     let opened = gate.clone();
     let (app, calls) = charges(move || opened.clone().cancelled_owned().map(|()| StatusCode::OK));
+    let next = serve(app.clone().layer(self::layer(&store))).await;
     let client = serve(app.layer(layer.clone())).await;
     let connection = client.begin("k").await;
     until("the handler runs", async || calls() == 1).await;
@@ -99,7 +100,8 @@ async fn drain_waits_for_a_handler_whose_client_hung_up(store: Store) {
     assert!(layer.drain().now_or_never().is_none());
     gate.cancel();
     layer.drain().await;
-    assert!(is_replay(&client.charge("k").await));
+    assert!(is_replay(&next.charge("k").await));
+    assert_problem(&client.charge("late").await, 503, "stopping");
 }
 
 async fn nested_routers_do_not_share_a_response(store: Store) {
@@ -141,5 +143,20 @@ fn a_store_is_checked_without_a_runtime_and_keeps_its_password_to_itself() {
     ] {
         let error = store.unwrap_err().to_string();
         assert!(error.contains(fix) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn the_layer_refuses_the_settings_that_the_proxy_does() {
+    type Setting = fn(IdempotencyLayer) -> IdempotencyLayer;
+    let mistakes: [(Setting, _); 3] = [
+        (|layer| layer.release_on([StatusCode::OK]), "400 to 599"),
+        (|layer| layer.required(["charges"]), "begin it with `/`"),
+        (|layer| layer.max_body(0), "above zero"),
+    ];
+    for (mistake, cure) in mistakes {
+        let store = || hookonce_idempotency::Store::redis("redis://127.0.0.1:1", "api").unwrap();
+        let panic = std::panic::catch_unwind(|| mistake(IdempotencyLayer::new(store(), [])));
+        assert!(panic.unwrap_err().downcast::<String>().unwrap().contains(cure));
     }
 }

@@ -1,6 +1,10 @@
 //! The store goes away, or the proxy is told to stop, at each step of a request.
 
+use std::time::Duration;
+
+use futures_util::future::join_all;
 use hookonce_tests::*;
+use tokio::{io::AsyncWriteExt, time::sleep};
 
 use crate::{api::*, store::Store};
 
@@ -10,7 +14,9 @@ on_both_stores!(
     a_response_is_stored_once_the_store_is_back,
     a_store_that_forgets_a_running_key_learns_it_again,
     sigterm_waits_for_requests_whose_clients_have_gone,
+    a_body_that_comes_after_sigterm_is_not_run,
     a_newer_record_is_left_alone,
+    check_needs_the_store_and_no_other_server,
 );
 
 async fn without_the_store_nothing_keyed_runs(store: Store) {
@@ -95,6 +101,45 @@ async fn sigterm_waits_for_requests_whose_clients_have_gone(store: Store) {
     assert!(is_replay(&next.charge("waiting").await) && is_replay(&next.charge("gone").await));
 }
 
+async fn a_body_that_comes_after_sigterm_is_not_run(store: Store) {
+    let (api, mut proxy) = Api::start(store, "").await;
+    let headers =
+        "Idempotency-Key: k\r\nX-Account-Id: a\r\nExpect: 100-continue\r\nContent-Length: 2";
+    let mut late = proxy.send(&format!("POST / HTTP/1.1\r\nHost: api\r\n{headers}\r\n\r\n")).await;
+    receive(&mut late, "100 Continue").await;
+    proxy.process.signal(Signal::TERM);
+    until("the proxy stops listening", async || !proxy.is_ready().await).await;
+
+    late.write_all(b"{}").await.unwrap();
+    assert!(receive(&mut late, "the server is stopping").await.contains("503"));
+    assert!(proxy.process.exit().await.success());
+    assert_eq!(api.calls(), 0);
+}
+
+#[tokio::test]
+async fn a_queue_of_releases_does_not_keep_postgres_from_coming_back() {
+    let (api, proxy) = Api::start(Store::postgres().await, "").await;
+    let Store::Postgres(postgres) = &api.store else { unreachable!() };
+    // New connections are slow, as they are to a distant server.
+    let client = postgres.client().await;
+    for statement in ["ALTER SYSTEM SET pre_auth_delay = 1", "SELECT pg_reload_conf()"] {
+        client.batch_execute(statement).await.unwrap();
+    }
+    api.link.stall();
+    // Steady traffic, so that the releases are tried at all moments and not in one wave.
+    let charge = async |key: u32| {
+        sleep(Duration::from_millis(10) * key).await;
+        proxy.charge(&key.to_string()).await
+    };
+    let refused = join_all((0..600).map(charge)).await;
+    assert!(refused.iter().all(|answer| answer.status == 503));
+
+    api.link.cut();
+    api.link.resume();
+    proxy.settled().await;
+    assert_eq!((proxy.charge_until_answered("0").await.status, api.calls()), (200, 1));
+}
+
 async fn a_newer_record_is_left_alone(store: Store) {
     let (api, proxy) = Api::start(store, "on_unknown = 'retry'").await;
     proxy.charge("k").await;
@@ -105,4 +150,13 @@ async fn a_newer_record_is_left_alone(store: Store) {
     }
     proxy.process.logs("upgrade hookonce").await;
     assert_eq!(api.calls(), 1);
+}
+
+async fn check_needs_the_store_and_no_other_server(store: Store) {
+    let (mut api, _) = Api::start(store, "").await;
+    let (passed, findings) = api.cli(&["check"]).await;
+    assert!(passed && findings.lines().count() == 2, "{findings}");
+    api.store.crash();
+    let (passed, findings) = api.cli(&["check"]).await;
+    assert!(!passed, "{findings}");
 }

@@ -15,6 +15,7 @@ on_both_stores!(
     a_killed_proxy_never_repeats_the_call,
     a_frozen_proxy_cannot_undo_its_successor,
     a_key_held_for_two_callers_is_released_by_id,
+    a_release_for_one_caller_spares_the_others,
 );
 
 async fn a_timeout_holds_the_key_until_a_person_releases_it(store: Store) {
@@ -25,6 +26,8 @@ async fn a_timeout_holds_the_key_until_a_person_releases_it(store: Store) {
     }
     let held = api.held().await;
     assert_eq!(held.len(), 1);
+    let fields = Vec::from_iter(held[0].as_object().unwrap().keys());
+    assert_eq!(fields, ["cause", "expires_at", "id", "key", "proxy", "request", "started_at"]);
     assert_eq!((&held[0]["key"], &held[0]["request"]), (&"k".into(), &"POST /charges".into()));
     assert_eq!(api.calls(), 1);
 
@@ -154,4 +157,28 @@ async fn a_key_held_for_two_callers_is_released_by_id(store: Store) {
     assert!(api.cli(&["proxy", "release", id]).await.0);
     let left = api.held().await;
     assert!(left.len() == 1 && !left[0]["id"].as_str().unwrap().starts_with(id));
+}
+
+async fn a_release_for_one_caller_spares_the_others(store: Store) {
+    let (api, proxy) = Api::start(store, "timeout = '2s'").await;
+    api.sink.hold();
+    let url = proxy.url("/charges");
+    let charge = async |url, account| {
+        post(url, &[("idempotency-key", "k"), ("x-account-id", account)], BODY).await.status
+    };
+    assert_eq!(tokio::join!(charge(&url, "a"), charge(&url, "b")), (504, 504));
+    proxy.settled().await;
+
+    let release = async |scope| api.cli(&["proxy", "release", "k", "--scope", scope]).await;
+    let (released, output) = release("X-Acount-Id: b").await;
+    assert!(!released && output.contains("x-acount-id is not in its `scope`"), "{output}");
+    assert!(release(" X-ACCOUNT-ID :  b ").await.0);
+    let (released, output) = release("X-Account-Id: b").await;
+    assert!(!released && output.contains("is not held"), "{output}");
+
+    api.sink.answer(|_| ());
+    api.configure(&api.sink.url(), "");
+    let patient = api.proxy().await;
+    let url = patient.url("/charges");
+    assert_eq!((charge(&url, "a").await, charge(&url, "b").await), (504, 200));
 }

@@ -95,6 +95,10 @@ async fn init_writes_a_config_that_passes_and_overwrites_none() {
     let (passed, findings) =
         desk.start(&["check", "--offline"], &[("STRIPE_SECRET", "whsec_1")]).finish().await;
     assert!(passed, "{findings}");
+
+    let variables = [("STRIPE_SECRET", "whsec_1"), ("HOOKONCE__ADMIN__TOKEN__ENV", "UNSET_TOKEN")];
+    let (passed, findings) = desk.start(&["check", "--offline"], &variables).finish().await;
+    assert!(!passed && findings.contains("UNSET_TOKEN"), "{findings}");
 }
 
 #[tokio::test]

@@ -124,7 +124,7 @@ impl Command {
 fn report(exit: io::Result<ExitStatus>, output: &[u8]) -> Report {
     let code = exit.as_ref().ok().and_then(ExitStatus::code);
     let outcome = match code {
-        Some(0) => Outcome::Done,
+        Some(0) => Outcome::Completed,
         Some(REFUSED) => Outcome::Refused,
         Some(_) => Outcome::Failed,
         // Killed part way.

@@ -26,7 +26,7 @@ impl Registered {
 
     pub async fn run(&self, event: Event) -> Report {
         match AbortOnDropHandle::new((self.0)(event)).await {
-            Ok(Ok(())) => Report::new(Outcome::Done, ""),
+            Ok(Ok(())) => Report::new(Outcome::Completed, ""),
             Ok(Err(error)) => Report::new(error.outcome, error.to_string()),
             Err(_) => Report::new(Outcome::Unknown, "the handler panicked"),
         }

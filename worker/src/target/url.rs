@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use hookonce_core::client::{Client, client, strip_hop_by_hop};
+use hookonce_core::client::{Client, client, connect_timeout, strip_hop_by_hop};
 use hookonce_core::config::{Config, Destination, Name, Pem, Secret};
 use hookonce_core::{text::ascii, traces};
 use hookonce_providers::{Provider, Signer};
@@ -66,11 +66,9 @@ impl Url {
                 "signing_secret",
             )?)?)
         };
-        // Well inside the timeout, so that a host which never answers is known not to have run anything.
-        let connect_timeout = (*destination.timeout / 2).min(Duration::from_secs(10));
         Ok(Self {
             client: client(
-                connect_timeout,
+                connect_timeout(*destination.timeout),
                 Pem::certificates(destination.ca.as_ref(), "ca")?.as_deref(),
             )?,
             url,
@@ -172,14 +170,14 @@ impl Url {
         let text = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let status = response.status();
         let outcome = match status.as_u16() {
-            200..=299 => Outcome::Done,
+            200..=299 => Outcome::Completed,
             410 | 422 => Outcome::Refused,
             429 | 503 => Outcome::Unavailable,
             502 | 504 => Outcome::BadGateway,
             _ => Outcome::Failed,
         };
         if let Some(expected) =
-            self.expected_type.as_ref().filter(|_| outcome == Outcome::Done && !is_empty)
+            self.expected_type.as_ref().filter(|_| outcome == Outcome::Completed && !is_empty)
         {
             let found = media_type(text(header::CONTENT_TYPE).unwrap_or("no content type"));
             if found != *expected {

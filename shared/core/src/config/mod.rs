@@ -22,7 +22,7 @@ pub use destination::{Destination, Expect, OnUnknown, Postgres, Retry, Target};
 pub use proxy::{KeyRules, KeyStore, Proxy};
 pub use rate::Rate;
 pub use secret::{Pem, Secret};
-pub use servers::{Nats, Redis};
+pub use servers::{Nats, Redis, remembered_for};
 pub use services::{Admin, Ingest, Worker};
 pub use source::Source;
 pub use values::{Glob, List, Name, Period};
@@ -30,7 +30,7 @@ pub use values::{Glob, List, Name, Period};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    #[serde(default = "Name::product")]
+    #[serde(default = "Name::default_namespace")]
     pub namespace: Name,
     #[serde(default)]
     pub nats: Nats,

@@ -72,9 +72,9 @@ enum Required {
 }
 
 impl Required {
-    fn paths(&self) -> anyhow::Result<Vec<Glob>> {
+    fn paths(&self) -> Vec<Glob> {
         let paths = match self {
-            Self::Everywhere(required) => return Ok(Vec::from_iter(required.then(everywhere))),
+            Self::Everywhere(required) => return Vec::from_iter(required.then(everywhere)),
             Self::On(paths) => paths,
         };
         // An environment variable is always text.
@@ -83,14 +83,7 @@ impl Required {
         {
             return Self::Everywhere(required).paths();
         }
-        let glob = |path: &String| {
-            ensure!(
-                path.trim().starts_with(['/', '*']),
-                "`required`: {path:?} would match no path; begin it with `/`"
-            );
-            Ok(path.clone().into())
-        };
-        paths.iter().map(glob).collect()
+        paths.iter().cloned().map(Glob::from).collect()
     }
 }
 
@@ -127,6 +120,24 @@ impl KeyRules {
             on_unknown: OnUnknown::Hold,
         }
     }
+
+    pub fn validate(&self) -> anyhow::Result<()> {
+        for path in self.required.iter().map(Glob::to_string) {
+            ensure!(
+                path.starts_with(['/', '*']),
+                "`required`: {path:?} would match no path; begin it with `/`"
+            );
+        }
+        ensure!(
+            (ByteSize(1)..=ByteSize::mib(64)).contains(&self.max_body),
+            r#"`max_body` must be above zero and at most 64MiB; write it like "1MiB""#
+        );
+        ensure!(
+            self.release_on.iter().all(|status| (400..600).contains(status)),
+            "`release_on` lets a request run again, so it takes only statuses from 400 to 599"
+        );
+        Ok(())
+    }
 }
 
 impl Proxy {
@@ -143,21 +154,14 @@ impl Proxy {
         let usual = KeyRules::new(scope.iter().map(header).collect::<anyhow::Result<Vec<_>>>()?);
         let rules = KeyRules {
             scope: usual.scope,
-            required: self.required.as_ref().map_or(Ok(usual.required), Required::paths)?,
+            required: self.required.as_ref().map_or(usual.required, Required::paths),
             ttl: self.ttl.unwrap_or(usual.ttl),
             timeout: self.timeout.unwrap_or(usual.timeout),
             max_body: self.max_body.unwrap_or(usual.max_body),
             release_on: self.release_on.clone().unwrap_or(usual.release_on),
             on_unknown: self.on_unknown.unwrap_or(usual.on_unknown),
         };
-        ensure!(
-            (ByteSize(1)..=ByteSize::mib(64)).contains(&rules.max_body),
-            r#"`max_body` must be above zero and at most 64MiB; write it like "1MiB""#
-        );
-        ensure!(
-            rules.release_on.iter().all(|status| (400..600).contains(status)),
-            "`release_on` lets a request run again, so it takes only statuses from 400 to 599"
-        );
+        rules.validate()?;
         Ok(rules)
     }
 }

@@ -1,5 +1,7 @@
 //! `[nats]` and `[redis]`.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -28,6 +30,11 @@ impl Default for Nats {
             retention: Period::secs(7 * 24 * 3600),
         }
     }
+}
+
+/// How long a finished event's later copies are stopped: as long as NATS or the provider can bring one.
+pub fn remembered_for(retention: Duration, dedup_window: Duration) -> Duration {
+    retention.max(dedup_window)
 }
 
 impl Nats {

@@ -2,7 +2,8 @@
 
 use std::borrow::Borrow;
 use std::marker::PhantomData;
-use std::{fmt, ops::Deref, str::FromStr, sync::Arc, time::Duration};
+use std::ops::{Deref, RangeInclusive};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
@@ -15,7 +16,7 @@ use wildmatch::WildMatch;
 pub struct Name(Arc<str>);
 
 impl Name {
-    pub(super) fn product() -> Self {
+    pub fn default_namespace() -> Self {
         Self("hookonce".into())
     }
 }
@@ -66,6 +67,14 @@ impl fmt::Display for Name {
 pub struct Period(Duration);
 
 impl Period {
+    /// Within what the stores and the clock can count.
+    const RANGE: RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_hours(24 * 3660);
+
+    pub fn nearest(duration: Duration) -> Self {
+        Self(duration.clamp(*Self::RANGE.start(), *Self::RANGE.end()))
+    }
+
     pub const fn secs(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
@@ -75,12 +84,11 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let range = Duration::from_millis(1)..=Duration::from_hours(24 * 3660);
         (text.trim().to_lowercase().parse::<Span>())
             .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
             .and_then(Duration::try_from)
             .ok()
-            .filter(|duration| range.contains(duration))
+            .filter(|duration| Self::RANGE.contains(duration))
             .map(Self)
             .ok_or_else(|| format!(r#"{text:?} is not a length of time above zero; write it like "500ms", "30s", "5m", "6h" or "7d""#))
     }
@@ -91,12 +99,6 @@ impl TryFrom<String> for Period {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl From<Duration> for Period {
-    fn from(duration: Duration) -> Self {
-        Self(duration)
     }
 }
 
@@ -123,6 +125,12 @@ pub struct Glob(WildMatch);
 impl Glob {
     pub fn matches(&self, text: &str) -> bool {
         self.0.matches(text)
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

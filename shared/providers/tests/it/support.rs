@@ -22,7 +22,7 @@ pub fn parse<T: DeserializeOwned>(value: Value) -> T {
 /// The least that a preset without a key pair needs.
 pub fn settings(name: &str) -> Settings {
     let mut settings = Settings::new(name.parse().unwrap());
-    if settings.preset.takes_secret() {
+    if settings.preset.secret_name().is_some() {
         settings.secrets = vec![secret_for(name, SECRET).into()];
     }
     match name {
@@ -49,7 +49,7 @@ pub fn provider_with(name: &str, change: impl FnOnce(&mut Settings)) -> Provider
 }
 
 pub fn presets_with_a_secret() -> impl Iterator<Item = &'static str> {
-    Preset::all().filter(|preset| preset.takes_secret()).map(Preset::name)
+    Preset::all().filter(|preset| preset.secret_name().is_some()).map(Preset::name)
 }
 
 pub fn post(headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Request {

@@ -1,41 +1,26 @@
 //! SQL that commits together with an inbox row, so that its effect happens exactly once
 //! whatever becomes of Redis or the worker.
 
-use std::convert::Infallible;
-use std::time::{Duration, SystemTime};
+mod prune;
+
+use std::time::Duration;
 
 use deadpool_postgres::{Object, Pool};
-use futures_util::TryStreamExt;
-use hookonce_core::config::{self, Config, Name};
-use hookonce_core::streams::{Stream, Streams};
+use hookonce_core::config::{self, Config, Name, remembered_for};
 use hookonce_records::postgres::{ensure_table, pool};
-use tokio::time::{sleep, timeout};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{ToSql, Type};
-use tracing::warn;
+use tokio_postgres::types::Type;
 
 use crate::Event;
 use crate::outcome::{Outcome, Report};
 
-const CREATE: &str = include_str!("inbox.sql");
+const CREATE: &str = include_str!("../inbox.sql");
 
 /// A second transaction with the same key waits here for the first to commit or fail.
 const ADMIT: &str = "
     INSERT INTO hookonce_inbox (idempotency_key, destination, event_id, expires_at)
     VALUES ($1, $2, $3, now() + make_interval(secs => $4))
     ON CONFLICT (idempotency_key) DO NOTHING";
-
-/// Well before their expiry, which a replay could otherwise fall just after.
-const RENEW: &str = "
-    UPDATE hookonce_inbox SET expires_at = now() + make_interval(secs => $3)
-    WHERE destination = $1 AND expires_at < now() + interval '1 hour' AND event_id = ANY($2)";
-
-const PRUNE: &str = "
-    DELETE FROM hookonce_inbox WHERE idempotency_key IN (
-        SELECT idempotency_key FROM hookonce_inbox
-        WHERE destination = $1 AND expires_at < least(now(), $2)
-        LIMIT 5000 FOR UPDATE SKIP LOCKED)";
-const PRUNE_EVERY: Duration = Duration::from_mins(10);
 
 pub struct Postgres {
     pool: Pool,
@@ -98,7 +83,7 @@ impl Postgres {
             return failure(&error, Outcome::Unknown);
         }
         drop(borrowed.0.take());
-        Report::new(Outcome::Done, "")
+        Report::new(Outcome::Completed, "")
             .with_answer(None, if is_new { b"" } else { b"already in the inbox" })
     }
 
@@ -117,7 +102,8 @@ impl Postgres {
             prepared => prepared?,
         };
         let sql = client.prepare_typed_cached(&self.sql, &[const { Type::TEXT }; 4]).await?;
-        let keep = self.retention.max(event.message.envelope.dedup_window()).as_secs_f64();
+        let keep =
+            remembered_for(self.retention, event.message.envelope.dedup_window()).as_secs_f64();
 
         client.batch_execute(&self.begin).await?;
         let is_new = client
@@ -130,50 +116,6 @@ impl Postgres {
                 .await?;
         }
         Ok(is_new)
-    }
-
-    pub async fn keep_pruning(&self, streams: &Streams) -> Infallible {
-        loop {
-            if let Ok(Err(error)) = timeout(PRUNE_EVERY, self.prune(streams)).await {
-                warn!(destination = %self.destination, "cannot prune hookonce_inbox: {}", error.root_cause());
-            }
-            sleep(PRUNE_EVERY.min(self.retention)).await;
-        }
-    }
-
-    /// A row outlasts its expiry while a stream holds a message from before it, which could be its event.
-    async fn prune(&self, streams: &Streams) -> anyhow::Result<()> {
-        let mut oldest = SystemTime::now();
-        for stream in [Stream::Events, Stream::Retries] {
-            let state = streams.get(stream).await?.cached_info().state.clone();
-            if state.messages > 0 {
-                oldest = oldest.min(state.first_timestamp.into());
-            }
-        }
-        self.renew_for_letters(streams).await?;
-        while self.change(PRUNE, &[&&*self.destination, &oldest]).await? > 0 {}
-        Ok(())
-    }
-
-    /// An event can be dead though its commit went through, and be replayed at any time.
-    async fn renew_for_letters(&self, streams: &Streams) -> anyhow::Result<()> {
-        let subjects = streams.subject(Stream::Dead, &format!("{}.", self.destination));
-        let dead = streams.handle(Stream::Dead).await?;
-        let mut letters = dead.info_with_subjects(format!("{subjects}*")).await?.try_chunks(5000);
-        let keep = self.retention.as_secs_f64();
-        while let Some(letters) = letters.try_next().await.map_err(|error| error.1)? {
-            let ids = letters.iter().filter_map(|(subject, _)| subject.strip_prefix(&subjects));
-            self.change(RENEW, &[&&*self.destination, &Vec::from_iter(ids), &keep]).await?;
-        }
-        Ok(())
-    }
-
-    /// Gives the number of rows changed, which is none before the table is made.
-    async fn change(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> anyhow::Result<u64> {
-        match self.pool.get().await?.execute(sql, parameters).await {
-            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
-            changed => Ok(changed?),
-        }
     }
 }
 

@@ -1,0 +1,70 @@
+//! Removes the inbox rows that no event can need again.
+
+use std::convert::Infallible;
+use std::time::{Duration, SystemTime};
+
+use futures_util::TryStreamExt;
+use hookonce_core::streams::{Stream, Streams};
+use tokio::time::{sleep, timeout};
+use tokio_postgres::{error::SqlState, types::ToSql};
+use tracing::warn;
+
+use super::Postgres;
+
+/// Well before their expiry, which a replay could otherwise fall just after.
+const RENEW: &str = "
+    UPDATE hookonce_inbox SET expires_at = now() + make_interval(secs => $3)
+    WHERE destination = $1 AND expires_at < now() + interval '1 hour' AND event_id = ANY($2)";
+
+const PRUNE: &str = "
+    DELETE FROM hookonce_inbox WHERE idempotency_key IN (
+        SELECT idempotency_key FROM hookonce_inbox
+        WHERE destination = $1 AND expires_at < least(now(), $2)
+        LIMIT 5000 FOR UPDATE SKIP LOCKED)";
+const PRUNE_EVERY: Duration = Duration::from_mins(10);
+
+impl Postgres {
+    pub async fn keep_pruning(&self, streams: &Streams) -> Infallible {
+        loop {
+            if let Ok(Err(error)) = timeout(PRUNE_EVERY, self.prune(streams)).await {
+                warn!(destination = %self.destination, "cannot prune hookonce_inbox: {}", error.root_cause());
+            }
+            sleep(PRUNE_EVERY.min(self.retention)).await;
+        }
+    }
+
+    /// A row outlasts its expiry while a stream holds a message from before it, which could be its event.
+    async fn prune(&self, streams: &Streams) -> anyhow::Result<()> {
+        let mut oldest = SystemTime::now();
+        for stream in [Stream::Events, Stream::Retries] {
+            let state = streams.get(stream).await?.cached_info().state.clone();
+            if state.messages > 0 {
+                oldest = oldest.min(state.first_timestamp.into());
+            }
+        }
+        self.renew_for_letters(streams).await?;
+        while self.change(PRUNE, &[&&*self.destination, &oldest]).await? > 0 {}
+        Ok(())
+    }
+
+    /// An event can be dead though its commit went through, and be replayed at any time.
+    async fn renew_for_letters(&self, streams: &Streams) -> anyhow::Result<()> {
+        let subjects = streams.subject(Stream::Dead, &format!("{}.", self.destination));
+        let dead = streams.handle(Stream::Dead).await?;
+        let mut letters = dead.info_with_subjects(format!("{subjects}*")).await?.try_chunks(5000);
+        let keep = self.retention.as_secs_f64();
+        while let Some(letters) = letters.try_next().await.map_err(|error| error.1)? {
+            let ids = letters.iter().filter_map(|(subject, _)| subject.strip_prefix(&subjects));
+            self.change(RENEW, &[&&*self.destination, &Vec::from_iter(ids), &keep]).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the number of rows changed, which is none before the table is made.
+    async fn change(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> anyhow::Result<u64> {
+        match self.pool.get().await?.execute(sql, parameters).await {
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
+            changed => Ok(changed?),
+        }
+    }
+}
