@@ -109,7 +109,8 @@ impl Checker<'_> {
     fn ends(&mut self, delivery: Delivery, sent: Time, calls: &[&Call], has_record: bool) {
         let (ending, (event, destination)) = (self.ending, delivery);
         let about = |what: &dyn std::fmt::Debug| {
-            format!("{event:?} at {destination:?}, sent at {sent:.3?}: {what:?}, calls {calls:?}")
+            let id = event.id();
+            format!("{event:?} {id} to {destination:?} at {sent:.3?}: {what:?}, calls {calls:?}")
         };
         let letters = ending.letters.get(&delivery).map_or(&[][..], Vec::as_slice);
         let rows = ending.ledger.get(&event).filter(|_| destination == Destination::Ledger);

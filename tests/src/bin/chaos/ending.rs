@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hookonce_core::id::EventId;
 use hookonce_core::reason::Reason;
 use hookonce_core::streams::{Message, Stream, Streams};
-use hookonce_providers::Key;
 use hookonce_records::State;
 use tokio::time::{Instant, sleep};
 
@@ -102,7 +100,7 @@ async fn letters(
         let event = Event::read(&message.body).context("a letter's body was never sent")?;
         let destination = stored.subject.split('.').nth(2).and_then(Destination::named);
         let destination = destination.context("a letter is for no destination")?;
-        ensure!(message.envelope.id == id(event), "the letter of {event:?} has another's id");
+        ensure!(message.envelope.id == event.id(), "the letter of {event:?} has another's id");
         letters.entry((event, destination)).or_default().push(Letter {
             reason: message.letter.context("a letter gives no reason")?.reason,
             stored: journal.time_of(stored.time.into()),
@@ -121,7 +119,7 @@ async fn records(stage: &Stage, journal: &Journal) -> anyhow::Result<BTreeMap<De
     let mut states = BTreeMap::new();
     for destination in Destination::ALL {
         let records = &stage.pipeline.records(destination.name());
-        let read = async |&event| Ok((event, patiently(|| records.get(id(event))).await?));
+        let read = async |&event: &Event| Ok((event, patiently(|| records.get(event.id())).await?));
         let mut found = stream::iter(&events).map(read).buffered(READS_AT_ONCE);
         while let Some(found) = found.next().await {
             let found: anyhow::Result<_> = found;
@@ -131,10 +129,6 @@ async fn records(stage: &Stage, journal: &Journal) -> anyhow::Result<BTreeMap<De
         }
     }
     Ok(states)
-}
-
-fn id(event: Event) -> EventId {
-    EventId::new(event.source(), &Key::Id(event.0.to_string()))
 }
 
 /// A read can time out on a busy machine.

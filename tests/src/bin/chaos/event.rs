@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use hookonce_core::id::EventId;
+use hookonce_providers::Key;
+
 /// Every destination's `timeout`.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
 /// `retry.attempts` of the two `url` destinations.
@@ -41,6 +44,10 @@ impl Destination {
 }
 
 impl Event {
+    pub fn id(self) -> EventId {
+        EventId::new(self.source(), &Key::Id(self.0.to_string()))
+    }
+
     pub fn source(self) -> &'static str {
         SOURCES[self.0 as usize % SOURCES.len()].0
     }
