@@ -1,9 +1,12 @@
 //! Ports that stay ours while a server restarts.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, TcpListener};
+use std::io;
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::Mutex;
+
+use tokio::net::TcpSocket;
 
 /// Below the range that the kernel hands to outgoing connections.
 const PORTS: Range<u16> = 12_000..32_000;
@@ -14,9 +17,7 @@ pub fn free_port() -> u16 {
     static OURS: Mutex<(Range<u16>, Vec<File>)> = Mutex::new((0..0, Vec::new()));
     let (unused, locks) = &mut *OURS.lock().unwrap();
     loop {
-        if let Some(port) =
-            unused.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
-        {
+        if let Some(port) = unused.find(|&port| probe(port).is_ok()) {
             return port;
         }
         let claim = |first: u16| {
@@ -27,5 +28,31 @@ pub fn free_port() -> u16 {
         let (first, lock) = PORTS.step_by(BLOCK.into()).find_map(claim).expect("no ports are left");
         *unused = first..first + BLOCK;
         locks.push(lock);
+    }
+}
+
+/// Does not listen: a child that another thread is just starting would keep the port busy.
+fn probe(port: u16) -> io::Result<()> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::net::TcpListener;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_port_is_free_while_other_threads_start_processes() {
+        let starter = std::thread::spawn(|| {
+            (0..300).all(|_| Command::new("true").status().unwrap().success())
+        });
+        for _ in (0..3000).take_while(|_| !starter.is_finished()) {
+            TcpListener::bind((Ipv4Addr::LOCALHOST, free_port())).unwrap();
+        }
+        assert!(starter.join().unwrap());
     }
 }
