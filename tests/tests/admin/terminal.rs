@@ -41,16 +41,19 @@ async fn a_body_is_escaped_on_a_terminal_and_exact_in_a_pipe() {
     let id = office.ingest.offer(HOSTILE).await.json()["id"].as_str().unwrap().to_owned();
     assert_eq!(office.run(&format!("events {id} --body")).await, HOSTILE);
 
-    // `script` gives the command a terminal.
+    // `script` gives the command a terminal. It hangs if it has any other child, such as the
+    // helper that `Process` leaves, so a shell stays between the two.
     let command = format!("'{}' events {id} --body", binary("hookonce").display());
-    let on_terminal = Process::start("script", |script| {
-        script.args(["-qec", &command, "/dev/null"]).current_dir(&office.folder);
-        script
+    let on_terminal = Process::start("sh", |shell| {
+        shell.args(["-c", r#"script -qec "$0" /dev/null; exit"#, &command]);
+        shell
+            .current_dir(&office.folder)
             .env("HOOKONCE__NATS__URL", office.nats.url())
             .env("HOOKONCE__REDIS__URL", office.redis.url())
     });
-    on_terminal.logs("\r\n").await;
-    assert_inert(&on_terminal.log().replace("\r\n", "\n"));
+    let (succeeded, shown) = on_terminal.finish().await;
+    assert!(succeeded, "{shown:?}");
+    assert_inert(&shown.replace("\r\n", "\n"));
 }
 
 #[tokio::test]
