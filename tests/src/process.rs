@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
 use crate::{until, until_some};
@@ -94,8 +94,15 @@ impl Process {
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        if self.is_running() {
-            kill_process(Pid::from_child(&self.child), signal).unwrap();
+        if !self.is_running() {
+            return;
+        }
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, signal).unwrap();
+        // Its other threads run on until the one that got the signal has a turn on a core.
+        if signal == Signal::STOP {
+            let still = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), still)).unwrap();
         }
     }
 
