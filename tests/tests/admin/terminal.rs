@@ -52,7 +52,7 @@ async fn a_body_is_escaped_on_a_terminal_and_exact_in_a_pipe() {
             .env("HOOKONCE__REDIS__URL", office.redis.url())
     });
     let (succeeded, shown) = on_terminal.finish().await;
-    assert!(succeeded, "{shown:?}");
+    assert!(succeeded && shown.contains("\r\n"), "{shown:?}");
     assert_inert(&shown.replace("\r\n", "\n"));
 }
 
