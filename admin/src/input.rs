@@ -84,9 +84,12 @@ impl Filter {
     }
 
     pub fn matches(&self, envelope: &Envelope) -> bool {
-        let event_type = envelope.event_type.as_deref().unwrap_or_default();
+        let (event_type, action) = (envelope.event_type.as_deref(), envelope.action.as_deref());
         self.source.as_ref().is_none_or(|source| *source == envelope.source)
-            && self.event_type.as_ref().is_none_or(|pattern| pattern.matches(event_type))
+            && self
+                .event_type
+                .as_ref()
+                .is_none_or(|pattern| pattern.matches_type(event_type, action))
             && self.since.is_none_or(|since| since <= envelope.received_at)
             && self.until.is_none_or(|until| envelope.received_at < until)
     }

@@ -10,6 +10,7 @@ mod receive;
 mod refusal;
 mod server;
 mod source;
+mod store;
 mod verifier;
 
 use std::sync::{Arc, OnceLock};

@@ -8,8 +8,6 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use hookonce_core::id::EventId;
-use hookonce_core::streams::{Message, Stored, Streams};
 use hookonce_core::text::{printable, truncate};
 use hookonce_providers::{Received, Reply, Verified};
 use serde_json::json;
@@ -78,35 +76,6 @@ impl Ingest {
             Json(json!({ "id": stored.first().map(|(id, _)| id), "duplicate": duplicate }))
                 .into_response()
         }))
-    }
-
-    async fn store(
-        &self,
-        streams: &Streams,
-        source: &Source,
-        event: Verified,
-    ) -> Result<(EventId, Stored), Refusal> {
-        let subscribers = |event_type: Option<&str>| {
-            let wanting = self
-                .config
-                .destinations
-                .iter()
-                .filter(|(_, destination)| destination.wants(&source.name, event_type));
-            wanting.map(|(name, _)| name.clone()).collect()
-        };
-        let message = Message::new(&source.name, event, source.dedup_window, subscribers)
-            .ok_or(Refusal::HeadersTooLarge)?;
-        let stored = streams.store_event(&message).await?;
-
-        let envelope = &message.envelope;
-        let progress = match (stored.duplicate, envelope.destinations.is_empty()) {
-            (true, _) => "duplicate",
-            (false, true) => "stored, though no destination wants it",
-            (false, false) => "stored",
-        };
-        info!(source = %source.name, event = %envelope.id, r#type = envelope.event_type.as_deref().map(printable), "{progress}");
-        self.metrics.stored(&source.name, stored);
-        Ok((envelope.id, stored))
     }
 }
 

@@ -42,7 +42,11 @@ impl Admin {
                 id: envelope.id,
                 at: (found.stream, found.sequence),
                 addressed: standings.addressed(&found),
-                is_wanted: destination.wants(&envelope.source, envelope.event_type.as_deref()),
+                is_wanted: destination.wants(
+                    &envelope.source,
+                    envelope.event_type.as_deref(),
+                    envelope.action.as_deref(),
+                ),
             };
             let is_meant = request.ids.is_some() || found.stream == Stream::Dead;
             let concerns = is_meant || candidate.is_wanted || candidate.addressed.is_some();

@@ -15,7 +15,9 @@ impl EventId {
         let source = source.as_bytes();
         Self(match key {
             Key::Id(id) => framed_hash([source, b"id", id.as_bytes()]),
-            Key::Content(digest) => framed_hash([source, b"content", digest]),
+            Key::HashedId(digest) | Key::Content(digest) => {
+                framed_hash([source, b"content", digest])
+            }
             Key::AlwaysNew => framed_hash([source, b"new", &random::<16>()]),
         })
     }

@@ -17,7 +17,9 @@ const MAX_LEN: usize = 256;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
     Id(String),
-    /// A hash of the type and body, or of an id that is too long or not text.
+    /// A hash of an id that is too long or not text.
+    HashedId([u8; 32]),
+    /// A hash of the type and body.
     Content([u8; 32]),
     AlwaysNew,
 }
@@ -126,12 +128,12 @@ impl Identifier {
         let body = fields.payload.bytes();
         match computed.or_else(selected).map(String::from_utf8) {
             Some(Ok(id)) if id.len() <= MAX_LEN => Key::Id(id),
-            Some(Ok(id)) => hash(&[b"id", id.as_bytes()]),
-            Some(Err(id)) => hash(&[b"id", id.as_bytes()]),
+            Some(Ok(id)) => Key::HashedId(hash(&[b"id", id.as_bytes()])),
+            Some(Err(id)) => Key::HashedId(hash(&[b"id", id.as_bytes()])),
             None if body.is_empty() => Key::AlwaysNew,
             None => {
                 let query = fields.query.filter(|_| self.hashes_query).unwrap_or_default();
-                hash(&[b"content", event_type, body, query.as_bytes()])
+                Key::Content(hash(&[b"content", event_type, body, query.as_bytes()]))
             }
         }
     }
@@ -161,7 +163,7 @@ pub(crate) fn join(mut parts: Vec<Vec<u8>>) -> Vec<u8> {
 }
 
 /// Each part follows its length, so that parts cannot run together.
-fn hash(parts: &[&[u8]]) -> Key {
+fn hash(parts: &[&[u8]]) -> [u8; 32] {
     let mut context = Context::new(&SHA256);
     for part in parts {
         context.update(&(part.len() as u64).to_be_bytes());
@@ -169,5 +171,5 @@ fn hash(parts: &[&[u8]]) -> Key {
     }
     let mut digest = [0; 32];
     digest.copy_from_slice(context.finish().as_ref());
-    Key::Content(digest)
+    digest
 }

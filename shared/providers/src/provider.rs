@@ -92,7 +92,17 @@ impl Provider {
             let (key, event_type) = self.identifier.identify(&fields, &*self.scheme);
             let body = if split { payload.bytes() } else { &request.body }.clone();
             let (headers, query) = (headers.clone(), query.clone());
-            Verified(Webhook { key, event_type, headers, query, body, split })
+            Verified(Webhook {
+                key,
+                fingerprint: xxhash_rust::xxh3::xxh3_64(payload.bytes()),
+                event_type,
+                action: None,
+                path_suffix: None,
+                headers,
+                query,
+                body,
+                split,
+            })
         };
         Ok(if items.is_empty() { vec![event(payload)] } else { items.iter().map(event).collect() })
     }

@@ -49,7 +49,13 @@ impl Verified {
 #[derive(Clone)]
 pub struct Webhook {
     pub key: Key,
+    /// The same for a true retry, and different for a changed copy.
+    pub fingerprint: u64,
     pub event_type: Option<String>,
+    /// What `types` can match after the type and a dot, as in `pull_request.opened`.
+    pub action: Option<String>,
+    /// What the final `*` of the source's `path` matched.
+    pub path_suffix: Option<String>,
     /// The kept headers, in order and with repeats.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub query: Option<String>,

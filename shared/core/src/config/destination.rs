@@ -11,7 +11,7 @@ use super::{Glob, List, Name, Pem, Period, Secret};
 #[serde(deny_unknown_fields)]
 pub struct Destination {
     pub sources: List<Name>,
-    types: Option<List<Glob>>,
+    pub types: Option<List<Glob>>,
 
     url: Option<Secret>,
     #[serde(default)]
@@ -103,14 +103,10 @@ impl TryFrom<String> for OnUnknown {
 }
 
 impl Destination {
-    /// An event with no type counts as having the empty one, which only `*` matches.
-    pub fn wants(&self, source: &str, event_type: Option<&str>) -> bool {
-        let event_type = event_type.unwrap_or_default();
+    pub fn wants(&self, source: &str, event_type: Option<&str>, action: Option<&str>) -> bool {
+        let matches = |glob: &Glob| glob.matches_type(event_type, action);
         self.sources.iter().any(|name| **name == *source)
-            && self
-                .types
-                .as_ref()
-                .is_none_or(|globs| globs.iter().any(|glob| glob.matches(event_type)))
+            && self.types.as_ref().is_none_or(|globs| globs.iter().any(matches))
     }
 
     pub fn target(&self) -> anyhow::Result<Target<'_>> {

@@ -95,7 +95,7 @@ fn variables_override_the_file() {
 #[test]
 fn a_star_in_types_crosses_dots() {
     let config = Config::parse(&format!("{SHOP}types = [\"customer.*\"]")).unwrap();
-    let wants = |source, event_type| config.destinations["billing"].wants(source, event_type);
+    let wants = |source, event_type| config.destinations["billing"].wants(source, event_type, None);
     assert!(wants("shop", Some("customer.subscription.created")));
     assert!(!wants("shop", Some("charge.failed")));
     assert!(!wants("shop", None));

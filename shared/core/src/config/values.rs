@@ -126,6 +126,15 @@ impl Glob {
     pub fn matches(&self, text: &str) -> bool {
         self.0.matches(text)
     }
+
+    /// An event with no type counts as having the empty one, which only `*` matches. Only a
+    /// pattern with a dot sees the action, or `*review*` would take `pull_request.review_requested`.
+    pub fn matches_type(&self, event_type: Option<&str>, action: Option<&str>) -> bool {
+        let event_type = event_type.unwrap_or_default();
+        let with_action = |action| self.matches(&format!("{event_type}.{action}"));
+        self.matches(event_type)
+            || self.0.pattern_chars().contains(&'.') && action.is_some_and(with_action)
+    }
 }
 
 impl fmt::Display for Glob {

@@ -32,6 +32,8 @@ pub struct Envelope {
     #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
     pub event_type: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
     pub received_at: Timestamp,
     dedup_ms: u64,
@@ -41,6 +43,8 @@ pub struct Envelope {
     headers: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path_suffix: Option<String>,
     /// Cut from a batch, so the provider's signature no longer fits the body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub split: bool,
@@ -111,7 +115,7 @@ impl Message {
         source: &Name,
         webhook: hookonce_providers::Verified,
         dedup_window: Duration,
-        destinations: impl FnOnce(Option<&str>) -> Vec<Name>,
+        destinations: impl FnOnce(Option<&str>, Option<&str>) -> Vec<Name>,
     ) -> Option<Self> {
         let webhook = webhook.into_inner();
         let latin1 =
@@ -120,7 +124,8 @@ impl Message {
             v: VERSION,
             id: EventId::new(source, &webhook.key),
             source: source.clone(),
-            destinations: destinations(webhook.event_type.as_deref()),
+            destinations: destinations(webhook.event_type.as_deref(), webhook.action.as_deref()),
+            action: webhook.action.map(|text| truncate(text, MAX_LABEL)),
             event_type: webhook.event_type.map(|text| truncate(text, MAX_LABEL)),
             provider_id: match webhook.key {
                 hookonce_providers::Key::Id(id) => Some(truncate(id, MAX_LABEL)),
@@ -134,6 +139,7 @@ impl Message {
                 .map(|(name, value)| (name.to_string(), latin1(value)))
                 .collect(),
             query: webhook.query,
+            path_suffix: webhook.path_suffix,
             split: webhook.split,
             traceparent: crate::traces::traceparent(),
         };

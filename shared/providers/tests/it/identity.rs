@@ -121,7 +121,9 @@ fn hashed_identities_never_change() {
     });
     let digest = |body: &str| {
         let request = Request { query: Some("q=1".into()), ..post(&[], body) };
-        let Key::Content(digest) = event(&provider, &request).key else { panic!("{body}") };
+        let (Key::Content(digest) | Key::HashedId(digest)) = event(&provider, &request).key else {
+            panic!("{body}")
+        };
         hex::encode(digest)
     };
     assert_eq!(
