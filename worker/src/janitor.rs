@@ -7,7 +7,7 @@ use anyhow::ensure;
 use async_nats::jetstream::{consumer, stream};
 use futures_util::TryStreamExt;
 use hookonce_core::config::Config;
-use hookonce_core::streams::{Stream, Streams, first_unfinished, sources_of};
+use hookonce_core::streams::{Stream, Streams, first_unfinished, is_held_by, sources_of};
 use hookonce_core::text::causes;
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
@@ -108,7 +108,7 @@ impl Janitor<'_> {
             (subject, floor)
         });
         let floors: Vec<_> = subjects.try_collect().await?;
-        if self.streams.client().is_server_compatible(2, 15, 1) {
+        if is_held_by(events.cached_info(), [2, 15, 1]) {
             return Ok(floors);
         }
         // Purging one subject makes an older server skip what a consumer is owed on its others.

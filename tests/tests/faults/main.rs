@@ -5,6 +5,7 @@ mod batches;
 mod configs;
 mod crashes;
 mod full;
+mod leaf;
 mod outages;
 mod postgres;
 mod records;

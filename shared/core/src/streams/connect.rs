@@ -11,10 +11,12 @@ use async_nats::{
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use tokio::time::sleep;
+use tracing::warn;
 
-use super::{NATS, Streams, group_commit::GroupCommit, provision::Leaky};
+use super::{NATS, Seen, Streams, group_commit::GroupCommit, provision::Leaky};
 use crate::config::{Config, Nats, Pem};
 use crate::monitor::Readiness;
+use crate::text::causes;
 
 const RETRY: Duration = Duration::from_millis(250);
 const UPKEEP: Duration = Duration::from_secs(2);
@@ -43,14 +45,9 @@ impl Streams {
 
         let jetstream =
             jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
-        let group_commit = GroupCommit::start(&client, config.nats.replicas);
-        Ok(Self {
-            client,
-            jetstream,
-            namespace: config.namespace.clone(),
-            group_commit,
-            is_leaky: Arc::default(),
-        })
+        let seen = Arc::<Seen>::default();
+        let group_commit = GroupCommit::start(&client, config.nats.replicas, &seen);
+        Ok(Self { client, jetstream, namespace: config.namespace.clone(), group_commit, seen })
     }
 
     /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.
@@ -66,7 +63,7 @@ impl Streams {
 
     /// A connection of its own, which shares what upkeep finds on this one.
     pub async fn another(&self, config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
-        Ok(Self { is_leaky: self.is_leaky.clone(), ..Self::wait_for(config, readiness).await? })
+        Ok(Self { seen: self.seen.clone(), ..Self::wait_for(config, readiness).await? })
     }
 
     /// Waits for the server, then for the streams and consumers to be made.
@@ -76,6 +73,9 @@ impl Streams {
             let provisioned = streams.provision(config).await;
             readiness.report(NATS, &provisioned);
             if provisioned.is_ok() {
+                if let Err(error) = streams.check_jetstream().await {
+                    warn!("{}", causes(&error));
+                }
                 return Ok(streams);
             }
             sleep(RETRY).await;
@@ -91,8 +91,10 @@ impl Streams {
                 false => Err(anyhow!("the connection is lost")),
             };
             match &repaired {
-                Ok(()) => self.is_leaky.store(false, Ordering::Relaxed),
-                Err(error) => _ = self.is_leaky.fetch_or(error.is::<Leaky>(), Ordering::Relaxed),
+                Ok(()) => self.seen.is_leaky.store(false, Ordering::Relaxed),
+                Err(error) => {
+                    _ = self.seen.is_leaky.fetch_or(error.is::<Leaky>(), Ordering::Relaxed)
+                }
             }
             readiness.report(NATS, &repaired);
         }

@@ -5,7 +5,7 @@
 //! event goes straight out. Every answer is JetStream's own; nothing is taken from memory.
 
 use std::collections::HashSet;
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 use std::time::Duration;
 
 use async_nats::header::NATS_MESSAGE_ID;
@@ -14,6 +14,7 @@ use futures_util::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
+use super::Seen;
 use super::publish::{ACK_WAIT, Outgoing, PubAck, PublishError, Stored};
 use crate::id::Token;
 
@@ -24,6 +25,9 @@ const LARGEST_BATCH: usize = 256;
 const LARGEST_BODY: usize = 64 * 1024;
 /// For how many flushes after meeting a duplicate the next are screened.
 const WARY_FLUSHES: u32 = 8;
+
+/// The oldest version on which a batch was seen to be stored whole or not at all.
+pub(super) const BATCHES_SINCE: [u32; 3] = [2, 15, 0];
 
 const BATCH_HAS_DUPLICATE: ErrorCode = ErrorCode(10201);
 
@@ -36,18 +40,18 @@ struct Waiting {
 }
 
 impl GroupCommit {
-    /// `None` for a cluster, which shares fsyncs by itself, and for an older server.
-    pub fn start(client: &Client, replicas: usize) -> Option<Self> {
-        if replicas > 1 || client.server_info().cluster.is_some() || !can_batch(client) {
+    /// `None` for a cluster, which shares fsyncs by itself.
+    pub fn start(client: &Client, replicas: usize, seen: &Arc<Seen>) -> Option<Self> {
+        if replicas > 1 || client.server_info().cluster.is_some() {
             return None;
         }
         let (queue, waiting) = mpsc::channel(4 * LARGEST_BATCH);
-        tokio::spawn(Flusher { client: client.clone(), wary: 0 }.run(waiting));
+        tokio::spawn(Flusher { client: client.clone(), seen: seen.clone(), wary: 0 }.run(waiting));
         Some(Self(queue))
     }
 
-    pub fn takes(&self, message: &Outgoing) -> bool {
-        message.body.len() <= LARGEST_BODY
+    pub fn takes(&self, message: &Outgoing, seen: &Seen) -> bool {
+        message.body.len() <= LARGEST_BODY && seen.can_batch.load(Ordering::Relaxed)
     }
 
     pub async fn store(&self, message: Outgoing) -> Result<Stored, PublishError> {
@@ -59,6 +63,7 @@ impl GroupCommit {
 
 struct Flusher {
     client: Client,
+    seen: Arc<Seen>,
     wary: u32,
 }
 
@@ -91,8 +96,7 @@ impl Flusher {
             if self.wary > 0 && group.len() >= SMALLEST_BATCH {
                 self.screen(&mut group).await;
             }
-            // The server may have been rolled back since the start.
-            if group.len() < SMALLEST_BATCH || !can_batch(&self.client) {
+            if group.len() < SMALLEST_BATCH || !self.can_batch() {
                 break;
             }
             match self.batch(&group).await {
@@ -155,11 +159,13 @@ impl Flusher {
         }
         Ok(PubAck::default())
     }
-}
 
-/// The oldest version on which a batch was seen to be stored whole or not at all.
-fn can_batch(client: &Client) -> bool {
-    client.is_server_compatible(2, 15, 0)
+    /// The connection tells of a server that was rolled back sooner than upkeep does.
+    fn can_batch(&self) -> bool {
+        let [major, minor, patch] = BATCHES_SINCE.map(i64::from);
+        self.seen.can_batch.load(Ordering::Relaxed)
+            && self.client.is_server_compatible(major, minor, patch)
+    }
 }
 
 /// The answers that the old connection owed will never come, and later events should not wait for them.

@@ -8,8 +8,10 @@ mod message;
 mod provision;
 mod publish;
 mod scan;
+mod server;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use async_nats::jetstream::{self, consumer};
@@ -19,6 +21,7 @@ pub use backlog::{Backlog, Owed};
 pub use consumers::{first_unfinished, sources_of};
 pub use message::{Envelope, Letter, Message, Origin, Unreadable};
 pub use publish::{PublishError, Stored};
+pub use server::is_held_by;
 
 use crate::config::Name;
 use crate::id::EventId;
@@ -58,8 +61,16 @@ pub struct Streams {
     jetstream: jetstream::Context,
     namespace: Name,
     group_commit: Option<group_commit::GroupCommit>,
-    /// Upkeep has found a stream that could drop what it confirms.
-    is_leaky: Arc<AtomicBool>,
+    seen: Arc<Seen>,
+}
+
+/// What upkeep last saw of the streams.
+#[derive(Default)]
+struct Seen {
+    /// A stream could drop what it confirms.
+    is_leaky: AtomicBool,
+    /// Events is on a lone server that stores a batch whole or not at all.
+    can_batch: AtomicBool,
 }
 
 impl Streams {

@@ -1,5 +1,6 @@
 //! Makes the streams, and refuses settings under which one could drop owed work.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -9,7 +10,7 @@ use async_nats::jetstream::stream::{
 use async_nats::jetstream::{ErrorCode, context::GetStreamErrorKind};
 use tracing::{info, warn};
 
-use super::{Stream, Streams, consumers::Occasion};
+use super::{Stream, Streams, consumers::Occasion, group_commit::BATCHES_SINCE, is_held_by};
 use crate::config::Config;
 
 /// Long enough for a burst of copies. The Redis record stops later ones.
@@ -84,7 +85,16 @@ impl Streams {
         ] {
             ensure!(is_safe, Leaky { name: name.clone(), setting });
         }
+        if *name == self.name(Stream::Events) {
+            self.note(stream.cached_info());
+        }
         Ok(found.clone())
+    }
+
+    fn note(&self, events: &stream::Info) {
+        let is_lone = events.cluster.as_ref().is_none_or(|cluster| cluster.replicas.is_empty());
+        let can_batch = is_lone && is_held_by(events, BATCHES_SINCE);
+        self.seen.can_batch.store(can_batch, Ordering::Relaxed);
     }
 
     /// Never shrinks: NATS would delete the oldest messages to fit, owed or not.

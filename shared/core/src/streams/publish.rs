@@ -45,7 +45,7 @@ impl Streams {
     pub async fn store_event(&self, event: &Message) -> Result<Stored, PublishError> {
         let subject = self.subject(Stream::Events, &event.envelope.source);
         let outgoing = Outgoing::new(subject, &event.envelope.id.to_string(), event);
-        match self.group_commit.as_ref().filter(|group| group.takes(&outgoing)) {
+        match self.group_commit.as_ref().filter(|group| group.takes(&outgoing, &self.seen)) {
             Some(group) => self.in_time(group.store(outgoing)).await,
             None => self.in_time(outgoing.publish(&self.client)).await,
         }
@@ -95,7 +95,7 @@ impl Streams {
         if !self.is_connected() {
             return Err(PublishError::unconfirmed("not connected"));
         }
-        if self.is_leaky.load(Ordering::Relaxed) {
+        if self.seen.is_leaky.load(Ordering::Relaxed) {
             return Err(PublishError::unconfirmed(
                 "a stream was changed so that it can drop events",
             ));
