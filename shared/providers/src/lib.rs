@@ -6,6 +6,7 @@
 
 mod batch;
 mod certificate;
+mod compression;
 mod form;
 mod header;
 mod identity;
@@ -30,6 +31,7 @@ mod tolerance;
 mod webhook;
 
 pub use certificate::Certificate;
+pub use compression::decode_body;
 pub use identity::{Identity, Key};
 pub use preset::{Preset, UnknownPreset};
 pub use presets::hmac::HmacSettings;

@@ -1,13 +1,10 @@
 //! A body as selectors see it. What is stored and delivered is never this, but the original.
 
 use std::cell::OnceCell;
-use std::io::Read;
 
 use bytes::Bytes;
-use flate2::bufread::MultiGzDecoder;
-use http::header::CONTENT_ENCODING;
 
-use crate::{Rejection, Request, form, json};
+use crate::{Rejection, Request, decode_body, form, json};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -26,22 +23,7 @@ impl Payload {
     }
 
     pub fn decode(request: &Request, limit: u64) -> Result<Self, Rejection> {
-        let gzip = request.headers.get(CONTENT_ENCODING).is_some_and(|coding| {
-            let coding = coding.as_bytes();
-            coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip")
-        });
-        if gzip {
-            let mut decoded = Vec::new();
-            let mut reader = MultiGzDecoder::new(&request.body[..]).take(limit.saturating_add(1));
-            // A body that only claims to be gzip is still an event, and is read as it is.
-            if reader.read_to_end(&mut decoded).is_ok() {
-                if decoded.len() as u64 > limit {
-                    return Err(Rejection::DecodedTooLarge { limit });
-                }
-                return Ok(Self::new(decoded.into()));
-            }
-        }
-        Ok(Self::new(request.body.clone()))
+        decode_body(&request.headers, &request.body, limit).map(Self::new)
     }
 
     pub fn bytes(&self) -> &Bytes {

@@ -31,7 +31,7 @@ pub enum Rejection {
     Certificate(&'static str),
     #[error("the signing certificate could not be downloaded; check outbound HTTPS to PayPal")]
     CertificateUnavailable,
-    #[error("the gzip body decodes to more than `max_body`, {limit} bytes")]
+    #[error("the compressed body decodes to more than `max_body`, {limit} bytes")]
     DecodedTooLarge { limit: u64 },
     #[error("the batch has more than {limit} items")]
     TooManyItems { limit: usize },
