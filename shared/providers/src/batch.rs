@@ -20,11 +20,17 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    pub fn new(max_body: u64, headers: &[(HeaderName, HeaderValue)], query: Option<&str>) -> Self {
+    /// `url` is the query and the path's suffix.
+    pub fn new(
+        max_body: u64,
+        headers: &[(HeaderName, HeaderValue)],
+        url: [Option<&str>; 2],
+    ) -> Self {
         let headers = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         Self {
             items: Vec::new(),
-            overhead: headers.sum::<usize>() + query.map_or(0, str::len),
+            overhead: headers.sum::<usize>()
+                + url.into_iter().flatten().map(str::len).sum::<usize>(),
             bytes: 0,
             limit: max_body.saturating_mul(MAX_GROWTH),
         }

@@ -5,11 +5,12 @@
 
 use aws_lc_rs::digest::{Context, SHA256};
 use http::HeaderName;
-use serde::de::{self, Deserialize, Deserializer};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::id_rule::Rule;
 use crate::scheme::{Scheme, Spec};
-use crate::selector::{Fields, OneOrMore, Selector};
-use crate::{Selectors, SettingsError};
+use crate::selector::{Fields, Selector};
+use crate::{Selectors, Settings, SettingsError};
 
 /// Ids and types travel in headers, so a longer id is hashed and a longer type is cut.
 const MAX_LEN: usize = 256;
@@ -24,65 +25,58 @@ pub enum Key {
     AlwaysNew,
 }
 
-/// The `id` key: a selector, a list of them, `"hash"` or `"none"`.
-#[derive(Clone, Debug)]
-pub struct Identity(Rule);
-
-#[derive(Clone, Debug)]
-enum Rule {
-    /// Alternatives, each of one or more parts. With none, the content is the identity.
-    FirstOf(Vec<Vec<Selector>>),
-    AlwaysNew,
+/// What an event's key is made from.
+pub(crate) enum Basis {
+    /// The parts of an id.
+    Id(Vec<Vec<u8>>),
+    /// The content, with these in place of the body.
+    Hash(Vec<Vec<u8>>),
 }
 
-impl<'de> Deserialize<'de> for Identity {
-    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
-        Ok(Self(match value.deserialize_any(OneOrMore)?.as_slice() {
-            [word] if word == "hash" => Rule::FirstOf(Vec::new()),
-            [word] if word == "none" => Rule::AlwaysNew,
-            texts => {
-                let Selectors(selectors) = Selectors::parse(texts).map_err(|error| {
-                    de::Error::custom(format!("{error}, or else \"hash\" or \"none\" alone"))
-                })?;
-                Rule::FirstOf(selectors.into_iter().map(|selector| vec![selector]).collect())
-            }
-        }))
-    }
+pub(crate) struct Identified {
+    pub key: Key,
+    pub fingerprint: u64,
+    pub event_type: Option<String>,
+    pub action: Option<String>,
 }
 
 /// A source's `id` and `type`, with its preset's where it has none.
 pub(crate) struct Identifier {
+    spec: &'static Spec,
     rule: Rule,
     uses_preset_id: bool,
     event_type: Vec<Selector>,
-    hashes_query: bool,
+    uses_preset_type: bool,
 }
 
 impl Identifier {
-    pub fn new(
-        spec: &Spec,
-        id: Option<Identity>,
-        event_type: Option<Selectors>,
-    ) -> Result<Self, SettingsError> {
+    pub fn new(settings: &mut Settings) -> Result<Self, SettingsError> {
+        let (spec, id, event_type) =
+            (settings.preset.spec(), settings.id.take(), settings.event_type.take());
         let identifier = Self {
+            spec,
             uses_preset_id: id.is_none(),
             rule: id.map_or_else(
                 || Rule::FirstOf(spec.id.iter().map(|parts| built_in(parts)).collect()),
-                |Identity(rule)| rule,
+                |given| given.0,
             ),
+            uses_preset_type: event_type.is_none(),
             event_type: event_type.map_or_else(|| built_in(spec.event_type), |given| given.0),
-            hashes_query: spec.hashes_query,
         };
-        let reads_secret = |selector: &Selector| match selector {
-            Selector::Header(name) => spec.secret_headers.contains(&name.as_str()),
-            Selector::Query(name) => spec.secret_parameter == Some(name),
-            Selector::Body(_) => false,
+        let secret = "reads the secret, which is the same on every event; select something else";
+        let problem = |selector: &Selector| match selector {
+            Selector::Header(name) => {
+                spec.secret_headers.contains(&name.as_str()).then_some(secret)
+            }
+            Selector::Query(name) => (spec.secret_parameter == Some(name)).then_some(secret),
+            Selector::Body(_) => None,
+            Selector::PathSuffix => (!settings.has_path_suffix)
+                .then_some("reads what the `*` of `path` matches; end `path` with /*"),
         };
-        let problem = "reads the secret, which is the same on every event; select something else";
-        if identifier.ids().iter().flatten().any(reads_secret) {
+        if let Some(problem) = identifier.ids().iter().flatten().find_map(problem) {
             return Err(SettingsError::new("id", problem));
         }
-        if identifier.types().iter().any(reads_secret) {
+        if let Some(problem) = identifier.types().iter().find_map(problem) {
             return Err(SettingsError::new("type", problem));
         }
         Ok(identifier)
@@ -106,37 +100,72 @@ impl Identifier {
         })
     }
 
-    pub fn identify(&self, fields: &Fields<'_>, scheme: &dyn Scheme) -> (Key, Option<String>) {
-        let event_type = self.event_type.iter().find_map(|selector| selector.read(fields));
-        let key = self.key(fields, scheme, event_type.as_deref().unwrap_or_default());
-        let event_type = event_type.map(|bytes| {
-            let text = String::from_utf8_lossy(&bytes);
-            text[..text.floor_char_boundary(MAX_LEN)].to_owned()
-        });
-        (key, event_type)
+    pub fn identify(&self, fields: &Fields<'_>, scheme: &dyn Scheme) -> Identified {
+        let implied = || self.uses_preset_type.then(|| scheme.implied_type(fields.payload))?;
+        let event_type = (self.event_type.iter().find_map(|selector| selector.read(fields)))
+            .or_else(|| implied().map(Vec::from));
+        let type_bytes = event_type.as_deref().unwrap_or_default();
+        let steady = fields.payload.content(self.spec.varies_on_retry);
+        Identified {
+            key: self.key(fields, scheme, type_bytes),
+            fingerprint: (self.content(fields, type_bytes, steady))
+                .fold(0, |seed, piece| xxh3_64_with_seed(piece, seed)),
+            event_type: event_type.map(label),
+            action: self.spec.action.and_then(|name| fields.payload.get(&[name])).map(label),
+        }
     }
 
     fn key(&self, fields: &Fields<'_>, scheme: &dyn Scheme, event_type: &[u8]) -> Key {
         let Rule::FirstOf(ids) = &self.rule else {
             return Key::AlwaysNew;
         };
-        let computed = self.uses_preset_id.then(|| scheme.computed_id(fields.payload)).flatten();
-        let selected = || {
-            let read = |parts: &Vec<Selector>| parts.iter().map(|part| part.read(fields)).collect();
-            ids.iter().find_map(read).map(join)
+        let selected = select(ids, fields);
+        let basis = if self.uses_preset_id {
+            scheme.basis(fields, selected)
+        } else {
+            selected.map(Basis::Id)
         };
-        let body = fields.payload.bytes();
-        match computed.or_else(selected).map(String::from_utf8) {
-            Some(Ok(id)) if id.len() <= MAX_LEN => Key::Id(id),
-            Some(Ok(id)) => Key::HashedId(hash(&[b"id", id.as_bytes()])),
-            Some(Err(id)) => Key::HashedId(hash(&[b"id", id.as_bytes()])),
-            None if body.is_empty() => Key::AlwaysNew,
-            None => {
-                let query = fields.query.filter(|_| self.hashes_query).unwrap_or_default();
-                Key::Content(hash(&[b"content", event_type, body, query.as_bytes()]))
-            }
+        let of_content =
+            |body| Key::Content(hash(b"content", self.content(fields, event_type, body)));
+        match &basis {
+            Some(Basis::Id(parts)) => match String::from_utf8(join(parts)) {
+                Ok(id) if id.len() <= MAX_LEN => Key::Id(id),
+                Ok(id) => Key::HashedId(hash(b"id", [id.as_bytes()])),
+                Err(id) => Key::HashedId(hash(b"id", [id.as_bytes()])),
+            },
+            Some(Basis::Hash(parts)) => of_content(parts.iter().map(Vec::as_slice).collect()),
+            None if fields.payload.bytes().is_empty() => Key::AlwaysNew,
+            None => of_content(fields.payload.content(&[])),
         }
     }
+
+    /// The pieces of a body, with all else that counts as content.
+    fn content<'a>(
+        &self,
+        fields: &Fields<'a>,
+        event_type: &'a [u8],
+        body: Vec<&'a [u8]>,
+    ) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let query = fields.query.filter(|_| self.spec.hashes_query).unwrap_or_default();
+        let url = [query].into_iter().chain(fields.path_suffix).map(str::as_bytes);
+        [event_type].into_iter().chain(body).chain(url)
+    }
+}
+
+/// The parts of the first id that is present. If that one is in doubt, no other stands in for it.
+fn select(ids: &[Vec<Selector>], fields: &Fields<'_>) -> Option<Vec<Vec<u8>>> {
+    for parts in ids {
+        let id: Option<_> = parts.iter().map(|part| part.read_id(fields)).collect();
+        if id.is_some() || parts.iter().all(|part| part.read(fields).is_some()) {
+            return id;
+        }
+    }
+    None
+}
+
+fn label(bytes: Vec<u8>) -> String {
+    let text = String::from_utf8_lossy(&bytes);
+    text[..text.floor_char_boundary(MAX_LEN)].to_owned()
 }
 
 fn built_in(selectors: &[&str]) -> Vec<Selector> {
@@ -144,13 +173,13 @@ fn built_in(selectors: &[&str]) -> Vec<Selector> {
 }
 
 /// Joins the parts of an id with `:`, escaped so that no two lists give the same text.
-pub(crate) fn join(mut parts: Vec<Vec<u8>>) -> Vec<u8> {
-    if parts.len() == 1 {
-        return parts.remove(0);
+fn join(parts: &[Vec<u8>]) -> Vec<u8> {
+    if let [only] = parts {
+        return only.clone();
     }
     let mut id = Vec::new();
     for part in parts {
-        for byte in part {
+        for &byte in part {
             if matches!(byte, b':' | b'\\') {
                 id.push(b'\\');
             }
@@ -163,9 +192,9 @@ pub(crate) fn join(mut parts: Vec<Vec<u8>>) -> Vec<u8> {
 }
 
 /// Each part follows its length, so that parts cannot run together.
-fn hash(parts: &[&[u8]]) -> [u8; 32] {
+fn hash<'a>(kind: &'a [u8], parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
     let mut context = Context::new(&SHA256);
-    for part in parts {
+    for part in [kind].into_iter().chain(parts) {
         context.update(&(part.len() as u64).to_be_bytes());
         context.update(part);
     }

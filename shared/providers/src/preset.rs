@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::TypeFit;
 use crate::presets::ALL;
 use crate::scheme::Spec;
 
@@ -43,6 +44,15 @@ impl Preset {
     /// Whether [`Provider::sign_afresh`](crate::Provider::sign_afresh) can ever change anything.
     pub fn signs_afresh(self) -> bool {
         self.0.signs_afresh
+    }
+
+    /// Whether a pattern in `types` can match, on a source with no `type` of its own.
+    pub fn type_fit(self, pattern: &str) -> TypeFit {
+        if self.0.event_type.is_empty() {
+            let untyped = "gives its events no type until you set its `type`, like \"body:/type\"";
+            return TypeFit::possible_if(pattern.chars().all(|c| c == '*'), untyped);
+        }
+        (self.0.type_fit)(pattern)
     }
 
     pub(crate) fn spec(self) -> &'static Spec {

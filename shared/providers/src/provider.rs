@@ -3,18 +3,19 @@
 use std::fmt;
 
 use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, Method, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use jiff::Timestamp;
+use secrecy::ExposeSecret;
 
 use crate::batch::Batch;
-use crate::identity::Identifier;
+use crate::identity::{Identified, Identifier};
 use crate::kept::Kept;
 use crate::payload::Payload;
 use crate::scheme::{Delivery, Scheme};
 use crate::selector::Fields;
 use crate::{
     Certificate, Preset, Received, Rejection, Request, Sample, SampleError, Settings,
-    SettingsError, Verified, Webhook,
+    SettingsError, Verified, Webhook, decode_body, methods,
 };
 
 /// A preset with one source's settings.
@@ -24,18 +25,35 @@ pub struct Provider {
     identifier: Identifier,
     kept: Kept,
     max_body: u64,
+    has_path_suffix: bool,
+    warning: Option<String>,
 }
 
 impl Provider {
     pub fn new(mut settings: Settings) -> Result<Self, SettingsError> {
         let spec = settings.preset.spec();
         let signature_header = settings.hmac.as_ref().map(|hmac| hmac.header().clone());
+        let prefix = spec.secret_prefix;
+        let warning = (settings.secrets.iter())
+            .any(|secret| !secret.expose_secret().starts_with(prefix))
+            .then(|| format!("`secret` should begin with {prefix}; no request verifies against one that does not"));
         let scheme = (spec.build)(&mut settings)?;
         settings.refuse_leftovers()?;
-        let identifier = Identifier::new(spec, settings.id, settings.event_type)?;
+        let identifier = Identifier::new(&mut settings)?;
         let named = identifier.headers().cloned().chain(signature_header);
         let kept = Kept::new(spec, named, &settings.forward_headers)?;
-        Ok(Self { preset: settings.preset, scheme, identifier, kept, max_body: settings.max_body })
+        let Settings { preset, max_body, has_path_suffix, .. } = settings;
+        Ok(Self { preset, scheme, identifier, kept, max_body, has_path_suffix, warning })
+    }
+
+    /// A setting that is allowed, but most likely a mistake.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
+    }
+
+    /// The header that tells a refused sender what to do instead.
+    pub fn refusal_header(&self, rejection: &Rejection) -> Option<(HeaderName, HeaderValue)> {
+        methods::refusal_header(self.preset.spec(), rejection)
     }
 
     /// The certificate that the caller must download for [`Self::receive_with`], if any. The URL is
@@ -57,7 +75,13 @@ impl Provider {
         if let Some(reply) = self.scheme.unsigned_handshake(request)? {
             return Ok(Received::Handshake(reply));
         }
-        if request.method != Method::POST {
+        let spec = self.preset.spec();
+        if methods::is_probe(spec, &request.method) {
+            let query = self.kept.query(request.query.as_deref());
+            let verdict = self.scheme.verify(request, now);
+            return methods::answer_probe(request, query, verdict).map(Received::Handshake);
+        }
+        if !methods::carries_events(spec, &request.method) {
             return Err(Rejection::Method);
         }
         match downloaded {
@@ -66,7 +90,8 @@ impl Provider {
         }
 
         // Only now, so that a stranger cannot make us inflate anything.
-        let payload = Payload::decode(request, self.max_body)?;
+        let body = decode_body(&request.headers, &request.body, self.max_body)?;
+        let payload = Payload::with_headers(&request.headers, body);
         if let Some(reply) = self.scheme.signed_handshake(request, &payload) {
             return Ok(Received::Handshake(reply));
         }
@@ -77,8 +102,9 @@ impl Provider {
     fn events(&self, request: &Request, payload: &Payload) -> Result<Vec<Verified>, Rejection> {
         let mut headers = self.kept.headers(&request.headers);
         let query = self.kept.query(request.query.as_deref());
+        let path_suffix = request.path_suffix.as_deref();
 
-        let mut batch = Batch::new(self.max_body, &headers, query.as_deref());
+        let mut batch = Batch::new(self.max_body, &headers, [query.as_deref(), path_suffix]);
         self.scheme.split(payload, &mut batch)?;
         let items = batch.into_items();
         let split = items.len() > 1;
@@ -88,16 +114,18 @@ impl Provider {
 
         // A batch of one is delivered as it came, but identified as an item: a retry may regroup it.
         let event = |payload: &Payload| {
-            let fields = Fields { headers: &request.headers, query: query.as_deref(), payload };
-            let (key, event_type) = self.identifier.identify(&fields, &*self.scheme);
+            let fields =
+                Fields { headers: &request.headers, query: query.as_deref(), path_suffix, payload };
+            let Identified { key, fingerprint, event_type, action } =
+                self.identifier.identify(&fields, &*self.scheme);
             let body = if split { payload.bytes() } else { &request.body }.clone();
             let (headers, query) = (headers.clone(), query.clone());
             Verified(Webhook {
                 key,
-                fingerprint: xxhash_rust::xxh3::xxh3_64(payload.bytes()),
+                fingerprint,
                 event_type,
-                action: None,
-                path_suffix: None,
+                action,
+                path_suffix: request.path_suffix.clone(),
                 headers,
                 query,
                 body,
@@ -123,6 +151,10 @@ impl Provider {
     /// A correctly signed request, as this provider would send it.
     pub fn sample(&self, sample: Sample<'_>, now: Timestamp) -> Result<Request, SampleError> {
         let mut request = sample.draft(self.preset.spec(), &self.identifier)?;
+        if self.has_path_suffix {
+            // With none, the request could go to a source that has the exact path.
+            request.path_suffix.get_or_insert_with(|| "sample".to_owned());
+        }
         self.scheme.sign(&mut request, now)?;
         Ok(request)
     }

@@ -25,10 +25,23 @@ impl PublicUrl {
         Ok(Self(url))
     }
 
+    pub fn without_credentials(self) -> Self {
+        let uri = self.0.parse::<Uri>().unwrap_or_default();
+        match uri.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
+            Some((credentials, _)) => Self(self.0.replacen(&format!("{credentials}@"), "", 1)),
+            None => self,
+        }
+    }
+
     pub fn of(&self, request: &Request) -> String {
+        let base = self.0.strip_suffix("/*").unwrap_or(&self.0);
+        let url = match &request.path_suffix {
+            Some(suffix) => format!("{}/{suffix}", base.trim_end_matches('/')),
+            None => base.to_owned(),
+        };
         match &request.query {
-            Some(query) => format!("{}?{query}", self.0),
-            None => self.0.clone(),
+            Some(query) => format!("{url}?{query}"),
+            None => url,
         }
     }
 }

@@ -5,8 +5,10 @@ use http::StatusCode;
 /// Never holds a secret, an expected signature or anything that the sender wrote.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
-    #[error("webhooks are sent with POST")]
+    #[error("this source does not take that method; send webhooks with POST")]
     Method,
+    #[error("a GET is never stored, and this one carries data; send it with POST")]
+    DataInGet,
     #[error(
         "{0} is missing; check that `provider` names the sender, that the sender has a secret set, \
          and that no proxy strips it"
@@ -42,7 +44,7 @@ pub enum Rejection {
 impl Rejection {
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::Method => StatusCode::METHOD_NOT_ALLOWED,
+            Self::Method | Self::DataInGet => StatusCode::METHOD_NOT_ALLOWED,
             Self::Missing(_)
             | Self::Malformed { .. }
             | Self::Mismatch(_)
@@ -60,7 +62,7 @@ impl Rejection {
     /// A metric label, from a fixed set.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Method => "method",
+            Self::Method | Self::DataInGet => "method",
             Self::Missing(_) => "missing_signature",
             Self::Malformed { .. } => "malformed_signature",
             Self::Mismatch(_) => "bad_signature",

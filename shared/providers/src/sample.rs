@@ -47,7 +47,8 @@ impl Sample<'_> {
         let kind = if is_form { "application/x-www-form-urlencoded" } else { "application/json" };
         header::set(&mut headers, CONTENT_TYPE, kind);
         header::set(&mut headers, USER_AGENT, "hookonce-sample");
-        let mut request = Request { method: Method::POST, headers, query: None, body };
+        let mut request =
+            Request { method: Method::POST, headers, query: None, path_suffix: None, body };
 
         let simple_ids = identifier.ids().iter().filter(|parts| parts.len() == 1).flatten();
         place(&mut request, simple_ids, self.id, made_up)?;
@@ -81,7 +82,8 @@ fn place<'a>(
 ) -> Result<(), SampleError> {
     let payload = Payload::new(request.body.clone());
     let query = request.query.as_deref();
-    let fields = Fields { headers: &request.headers, query, payload: &payload };
+    let path_suffix = request.path_suffix.as_deref();
+    let fields = Fields { headers: &request.headers, query, path_suffix, payload: &payload };
     if selectors.clone().any(|selector| selector.read(&fields).is_some()) {
         return Ok(());
     }
@@ -92,6 +94,9 @@ fn place<'a>(
             request.headers.insert(name, value);
         }
         Some(Selector::Query(name)) => add_parameter(request, name, value),
+        Some(Selector::PathSuffix) => {
+            request.path_suffix = Some(form::encode(value).replace('+', "%20"));
+        }
         Some(Selector::Body(path)) => {
             if let Ok(mut body) = serde_json::from_slice(&request.body) {
                 insert(&mut body, path, value);

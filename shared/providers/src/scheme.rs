@@ -6,8 +6,12 @@ use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 
 use crate::batch::Batch;
+use crate::identity::Basis;
 use crate::payload::Payload;
-use crate::{Certificate, Rejection, Reply, Request, SampleError, Settings, SettingsError};
+use crate::selector::Fields;
+use crate::{
+    Certificate, Rejection, Reply, Request, SampleError, Settings, SettingsError, TypeFit,
+};
 
 pub(crate) const MIB: u64 = 1 << 20;
 
@@ -23,6 +27,12 @@ pub(crate) struct Spec {
     pub build: fn(&mut Settings) -> Built,
     /// What the provider calls its shared secret, if it has one.
     pub secret: Option<&'static str>,
+    /// How every one of its secrets begins.
+    pub secret_prefix: &'static str,
+    /// Stands for any sender, and so takes more methods than `POST`.
+    pub generic: bool,
+    /// The `WWW-Authenticate` of a 401.
+    pub challenge: Option<&'static str>,
     /// The provider's own headers, as lower-case globs.
     pub headers: &'static [&'static str],
     /// Headers that carry the secret itself, and so are never stored.
@@ -32,6 +42,12 @@ pub(crate) struct Spec {
     /// Alternative ids, each made of one or more selectors. The first with every part present wins.
     pub id: &'static [&'static [&'static str]],
     pub event_type: &'static [&'static str],
+    /// The body's field that refines the type.
+    pub action: Option<&'static str>,
+    /// Whether a pattern can match a type that `event_type` finds.
+    pub type_fit: fn(&str) -> TypeFit,
+    /// The paths of fields that differ between true retries. None is inside another.
+    pub varies_on_retry: &'static [&'static [&'static str]],
     /// Whether the query is part of the content, for senders that put their data there.
     pub hashes_query: bool,
     pub signs_afresh: bool,
@@ -48,11 +64,17 @@ impl Spec {
             name,
             build,
             secret: None,
+            secret_prefix: "",
+            generic: false,
+            challenge: None,
             headers: &[],
             secret_headers: &[],
             secret_parameter: None,
             id: &[],
             event_type: &[],
+            action: None,
+            type_fit: |_| TypeFit::Possible,
+            varies_on_retry: &[],
             hashes_query: false,
             signs_afresh: false,
             max_body: 5 * MIB,
@@ -104,8 +126,14 @@ pub(crate) trait Scheme: Send + Sync {
         Ok(())
     }
 
-    /// An id that selectors cannot express.
-    fn computed_id(&self, _payload: &Payload) -> Option<Vec<u8>> {
+    /// Mends the parts that [`Spec::id`] selected, where selectors cannot tell events apart.
+    /// `None` leaves it to the content.
+    fn basis(&self, _fields: &Fields<'_>, selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        selected.map(Basis::Id)
+    }
+
+    /// The type of an event that does not name its own.
+    fn implied_type(&self, _payload: &Payload) -> Option<&'static str> {
         None
     }
 

@@ -1,9 +1,10 @@
-//! `header:NAME`, `query:NAME` and `body:/json/pointer`.
+//! `header:NAME`, `query:NAME`, `body:/json/pointer` and `path`.
 
 use std::fmt;
 use std::str::FromStr;
 
 use http::{HeaderMap, HeaderName};
+use percent_encoding::percent_decode_str;
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 
 use crate::form;
@@ -13,7 +14,15 @@ use crate::payload::Payload;
 pub(crate) struct Fields<'a> {
     pub headers: &'a HeaderMap,
     pub query: Option<&'a str>,
+    pub path_suffix: Option<&'a str>,
     pub payload: &'a Payload,
+}
+
+impl Fields<'_> {
+    /// Never empty.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers.get(name).map(|value| value.as_bytes()).filter(|value| !value.is_empty())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -21,6 +30,7 @@ pub(crate) enum Selector {
     Header(HeaderName),
     Query(String),
     Body(Vec<String>),
+    PathSuffix,
 }
 
 impl Selector {
@@ -31,8 +41,17 @@ impl Selector {
             Self::Header(name) => fields.headers.get(name)?.as_bytes().to_vec(),
             Self::Query(name) => form::get(fields.query?.as_bytes(), name)?,
             Self::Body(path) => fields.payload.get(path)?,
+            Self::PathSuffix => percent_decode_str(fields.path_suffix?).collect(),
         };
         (!value.trim_ascii().is_empty()).then_some(value)
+    }
+
+    /// Only a value that speaks for the whole request.
+    pub fn read_id(&self, fields: &Fields<'_>) -> Option<Vec<u8>> {
+        match self {
+            Self::Body(path) => fields.payload.sole(path),
+            _ => self.read(fields),
+        }
     }
 }
 
@@ -47,11 +66,11 @@ impl FromStr for Selector {
             Some(("body", pointer)) => pointer
                 .strip_prefix('/')
                 .map(|pointer| Self::Body(pointer.split('/').map(unescape).collect())),
-            _ => None,
+            _ => (text == "path").then_some(Self::PathSuffix),
         };
         selector.ok_or_else(|| {
             format!(
-                "{text:?} is not a selector; write header:NAME, query:NAME or body:/json/pointer"
+                "{text:?} is not a selector; write header:NAME, query:NAME, body:/json/pointer or path"
             )
         })
     }
@@ -73,7 +92,7 @@ impl<'de> Deserialize<'de> for Selectors {
     }
 }
 
-pub(crate) struct OneOrMore;
+struct OneOrMore;
 
 impl<'de> Visitor<'de> for OneOrMore {
     type Value = Vec<String>;

@@ -13,6 +13,8 @@ pub struct Settings {
     pub hmac: Option<HmacSettings>,
     pub id: Option<Identity>,
     pub event_type: Option<Selectors>,
+    /// Whether the source's `path` ends in `/*`.
+    pub has_path_suffix: bool,
     pub tolerance: Option<Duration>,
     pub max_body: u64,
     pub forward_headers: Vec<String>,
@@ -50,6 +52,7 @@ impl Settings {
             hmac: None,
             id: None,
             event_type: None,
+            has_path_suffix: false,
             tolerance: None,
             max_body: preset.max_body(),
             forward_headers: Vec::new(),

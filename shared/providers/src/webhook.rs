@@ -14,6 +14,8 @@ pub struct Request {
     pub headers: HeaderMap,
     /// Raw, without the `?`: some providers sign it exactly as they spelled it.
     pub query: Option<String>,
+    /// What the final `*` of the source's `path` matched, still percent-encoded. Never empty.
+    pub path_suffix: Option<String>,
     pub body: Bytes,
 }
 

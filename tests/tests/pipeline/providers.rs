@@ -129,8 +129,13 @@ async fn a_batch_runs_each_item_once_though_its_retry_is_regrouped() {
     for Call { headers, body, .. } in app.sink.calls() {
         let [item]: [Value; 1] = serde_json::from_slice(&body).unwrap();
         seen.push(item["eventId"].as_u64().unwrap());
-        let request =
-            hookonce_providers::Request { method: http::Method::POST, headers, query: None, body };
+        let request = hookonce_providers::Request {
+            method: http::Method::POST,
+            headers,
+            query: None,
+            path_suffix: None,
+            body,
+        };
         handler.receive(&request, Timestamp::now()).unwrap();
     }
     seen.sort();

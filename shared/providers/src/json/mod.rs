@@ -6,7 +6,7 @@ mod pointer;
 
 pub(crate) use array::elements;
 pub(crate) use object::Object;
-pub(crate) use pointer::find;
+pub(crate) use pointer::{find, find_sole};
 
 /// A string's content or a number's text.
 ///

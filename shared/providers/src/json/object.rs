@@ -19,8 +19,10 @@ impl<'a> Object<'a> {
         reader.end().ok().map(|()| object)
     }
 
+    /// `None` too if the key repeats, as nobody can say which value is meant.
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| *value)
+        let mut values = self.0.iter().filter(|(name, _)| name == key).map(|(_, value)| *value);
+        values.next().filter(|_| values.next().is_none())
     }
 
     pub fn remove(&mut self, key: &str) {

@@ -4,23 +4,43 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// The text of the value at `path`. Reads no further than that value's end.
+/// The text of the first value at `path`. Reads no further than that value's end.
 pub(crate) fn find<'a>(json: &'a [u8], path: &[impl AsRef<str>]) -> Option<&'a str> {
     let mut found = None;
     let mut reader = serde_json::Deserializer::from_slice(json);
     // The parser reports stopping early as an error, so only `found` tells the outcome.
-    let _ = Seek { path, found: &mut found }.deserialize(&mut reader);
+    let _ = Seek { path, found: &mut found, reach: Reach::First }.deserialize(&mut reader);
     found
+}
+
+/// The text at `path`, if it speaks for all of `json`: that is one whole value, no key on the path
+/// repeats, and a list at the top has one item.
+pub(crate) fn find_sole<'a>(json: &'a [u8], path: &[impl AsRef<str>]) -> Option<&'a str> {
+    let mut found = None;
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    Seek { path, found: &mut found, reach: Reach::Top }.deserialize(&mut reader).ok()?;
+    reader.end().ok().and(found)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    /// Stop at the value.
+    First,
+    /// Read to the end, from the top or from further in.
+    Top,
+    Inner,
 }
 
 struct Seek<'s, 'de, T> {
     path: &'s [T],
     found: &'s mut Option<&'de str>,
+    reach: Reach,
 }
 
-impl<T> Seek<'_, '_, T> {
-    fn descend(self) -> Self {
-        Self { path: &self.path[1..], ..self }
+impl<'de, T> Seek<'_, 'de, T> {
+    fn descend(&mut self) -> Seek<'_, 'de, T> {
+        let reach = if self.reach == Reach::Top { Reach::Inner } else { self.reach };
+        Seek { path: &self.path[1..], found: self.found, reach }
     }
 }
 
@@ -32,7 +52,7 @@ impl<'de, T: AsRef<str>> DeserializeSeed<'de> for Seek<'_, 'de, T> {
             return value.deserialize_any(self);
         }
         *self.found = Some(<&RawValue>::deserialize(value)?.get());
-        Err(de::Error::custom("found"))
+        if self.reach == Reach::First { Err(de::Error::custom("found")) } else { Ok(()) }
     }
 }
 
@@ -43,24 +63,36 @@ impl<'de, T: AsRef<str>> Visitor<'de> for Seek<'_, 'de, T> {
         f.write_str("an object or an array")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<(), A::Error> {
+        let mut seen = false;
         while let Some(wanted) = object.next_key_seed(IsKey(self.path[0].as_ref()))? {
-            if wanted {
-                return object.next_value_seed(self.descend());
+            if !wanted {
+                object.next_value::<IgnoredAny>()?;
+            } else if std::mem::replace(&mut seen, true) {
+                return Err(de::Error::custom("repeated key"));
+            } else {
+                object.next_value_seed(self.descend())?;
             }
-            object.next_value::<IgnoredAny>()?;
         }
         Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
-        let index: usize = self.path[0].as_ref().parse().map_err(de::Error::custom)?;
-        for _ in 0..index {
-            if array.next_element::<IgnoredAny>()?.is_none() {
-                return Ok(());
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<(), A::Error> {
+        let wanted: usize = self.path[0].as_ref().parse().map_err(de::Error::custom)?;
+        for index in 0.. {
+            let element = if index == wanted {
+                array.next_element_seed(self.descend())?
+            } else {
+                array.next_element::<IgnoredAny>()?.map(drop)
+            };
+            if element.is_none() {
+                break;
+            }
+            if index > 0 && self.reach == Reach::Top {
+                return Err(de::Error::custom("several items"));
             }
         }
-        array.next_element_seed(self.descend()).map(drop)
+        Ok(())
     }
 }
 

@@ -5,11 +5,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::batch::{self, Batch};
+use crate::identity::Basis;
 use crate::json::{self, Object};
 use crate::keys::{Encoding, Keys};
 use crate::payload::Payload;
 use crate::scheme::{Built, Scheme, Spec, days};
-use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError};
+use crate::selector::Fields;
+use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError, TypeFit};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the webhook's HMAC key, in hex"),
@@ -19,6 +21,11 @@ pub(super) const SPEC: Spec = Spec {
         "body:/notificationItems/0/NotificationRequestItem/success",
     ]],
     event_type: &["body:/notificationItems/0/NotificationRequestItem/eventCode"],
+    type_fit: |pattern| {
+        let rule = "has types in upper case, like \"AUTHORISATION\"";
+        TypeFit::possible_if(!pattern.contains(|c: char| c.is_lowercase() || c == '.'), rule)
+    },
+    varies_on_retry: &[&["notificationItems", "0", "NotificationRequestItem", "eventDate"]],
     dedup_window: days(31),
     sample_type: "AUTHORISATION",
     sample_body: concat!(
@@ -133,6 +140,20 @@ impl Scheme for Adyen {
         let notification = Object::parse(payload.bytes()).ok_or_else(malformed)?;
         (items(payload.bytes())?.into_iter())
             .try_for_each(|item| batch.push(notification.with_only("notificationItems", item)))
+    }
+
+    /// For these events, `pspReference` names a file, a dispute or a token that several share.
+    fn basis(&self, fields: &Fields<'_>, selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        let mut parts = selected?;
+        let also: &[&str] = match parts[1].as_slice() {
+            b"REPORT_AVAILABLE" => &["merchantAccountCode"],
+            b"ISSUER_COMMENTS" => &["additionalData", "issuerComments.type"],
+            b"RECURRING_CONTRACT" => &["originalReference"],
+            _ => return Some(Basis::Id(parts)),
+        };
+        let path = [&["notificationItems", "0", "NotificationRequestItem"], also].concat();
+        parts.extend(fields.payload.sole(&path));
+        Some(Basis::Id(parts))
     }
 
     /// Older accounts insist on this text, and newer ones ignore it.

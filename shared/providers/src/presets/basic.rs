@@ -13,6 +13,7 @@ pub(super) const SPEC: Spec = Spec {
     name: "basic",
     build,
     secret: Some("\"user:password\""),
+    challenge: Some("Basic realm=\"hookonce\""),
     secret_headers: &["authorization"],
     ..super::none::SPEC
 };

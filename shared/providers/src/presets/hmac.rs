@@ -9,8 +9,11 @@ use crate::scheme::{Built, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Settings, SettingsError};
 
-pub(super) const SPEC: Spec =
-    Spec { secret: Some("the key that the sender signs with"), ..Spec::new("hmac", build) };
+pub(super) const SPEC: Spec = Spec {
+    secret: Some("the key that the sender signs with"),
+    generic: true,
+    ..Spec::new("hmac", build)
+};
 
 /// The `hmac` table.
 #[derive(Clone, Debug, Deserialize)]

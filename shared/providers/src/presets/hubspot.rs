@@ -5,10 +5,12 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::batch::Batch;
+use crate::identity::Basis;
 use crate::keys::{Encoding, Keys};
 use crate::payload::Payload;
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Delivery, Scheme, Spec, days};
+use crate::selector::Fields;
 use crate::signature::SignatureHeader;
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, SampleError, Settings, header};
@@ -16,27 +18,8 @@ use crate::{Rejection, Request, SampleError, Settings, header};
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the app's client secret"),
     headers: &["x-hubspot-*"],
-    // `eventId` alone is not unique, and `attemptNumber` keeps the content from being the identity.
-    id: &[
-        &[
-            "body:/0/portalId",
-            "body:/0/subscriptionId",
-            "body:/0/eventId",
-            "body:/0/objectId",
-            "body:/0/occurredAt",
-        ],
-        &[
-            // An association has two objects in place of one.
-            "body:/0/portalId",
-            "body:/0/subscriptionId",
-            "body:/0/eventId",
-            "body:/0/fromObjectId",
-            "body:/0/toObjectId",
-            "body:/0/associationType",
-            "body:/0/occurredAt",
-        ],
-    ],
-    event_type: &["body:/0/subscriptionType"],
+    event_type: &["body:/0/subscriptionType", "body:/0/eventType"],
+    varies_on_retry: &[&["0", "attemptNumber"]],
     signs_afresh: true,
     dedup_window: days(2),
     sample_type: "contact.creation",
@@ -110,6 +93,27 @@ impl Scheme for HubSpot {
 
     fn split(&self, payload: &Payload, batch: &mut Batch) -> Result<(), Rejection> {
         batch.push_elements(payload)
+    }
+
+    /// `eventId` alone is not unique, and `attemptNumber` keeps the content from being the identity.
+    fn basis(&self, fields: &Fields<'_>, _selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        let field = |name| fields.payload.sole(&["0", name]);
+        let mut parts = vec![field("portalId")?, field("subscriptionId")?, field("eventId")?];
+        let Some((from, to)) = field("fromObjectId").zip(field("toObjectId")) else {
+            parts.extend([field("objectId")?, field("occurredAt")?]);
+            return Some(Basis::Id(parts));
+        };
+        parts.extend([
+            from,
+            to,
+            field("associationType").unwrap_or_default(),
+            field("occurredAt")?,
+        ]);
+        // One change to an association is told once for each of its labels, the primary one too.
+        parts.extend(field("associationTypeId"));
+        let flags = ["isPrimaryAssociation", "associationRemoved"].into_iter();
+        parts.extend(flags.filter(|flag| fields.payload.is_true(&["0", flag])).map(Vec::from));
+        Some(Basis::Id(parts))
     }
 
     fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError> {

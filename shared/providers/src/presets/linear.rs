@@ -11,6 +11,7 @@ pub(super) const SPEC: Spec = Spec {
     headers: &["linear-*"],
     id: &[&["header:linear-delivery"]],
     event_type: &["body:/type"],
+    varies_on_retry: &[&["webhookTimestamp"]],
     sample_type: "Issue",
     sample_body: r#"{"action":"create","type":"$type","data":{"id":"$id","title":"Sample"}}"#,
     ..Spec::new("linear", build)

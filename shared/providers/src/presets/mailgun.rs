@@ -1,20 +1,26 @@
 //! Mailgun signs a timestamp and a token inside the body, and nothing of the event itself.
+//!
+//! Its webhooks are JSON, and its routes post incoming mail as a form.
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::json::{self, Object};
+use crate::identity::Basis;
+use crate::json::Object;
 use crate::keys::{Encoding, Keys};
 use crate::payload::Payload;
 use crate::scheme::{Built, Scheme, Spec};
+use crate::selector::Fields;
 use crate::tolerance::Tolerance;
-use crate::{Rejection, Request, SampleError, Settings, identity};
+use crate::{Rejection, Request, SampleError, Settings, form};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the account's HTTP webhook signing key"),
     headers: &["x-mailgun-*"],
-    event_type: &["body:/event-data/event"],
+    event_type: &["body:/event-data/event", "body:/event"],
+    varies_on_retry: &[&["signature"], &["timestamp"], &["token"]],
     sample_type: "delivered",
     sample_body: r#"{"event-data":{"id":"$id","event":"$type","timestamp":1767225600.0}}"#,
     ..Spec::new("mailgun", build)
@@ -35,9 +41,11 @@ fn build(settings: &mut Settings) -> Built {
 
 impl Scheme for Mailgun {
     fn verify(&self, request: &Request, now: Timestamp) -> Result<(), Rejection> {
+        let payload = Payload::with_headers(&request.headers, request.body.clone());
         let field = |name| {
-            json::text(&request.body, &["signature", name])
-                .ok_or_else(|| Rejection::Missing(format!("the body's signature.{name}")))
+            let path: &[&str] = if payload.is_form() { &[name] } else { &["signature", name] };
+            (payload.text(path))
+                .ok_or_else(|| Rejection::Missing(format!("the body's {}", path.join("."))))
         };
         let (timestamp, token) = (field("timestamp")?, field("token")?);
         // A subaccount's event carries its parent's signature too.
@@ -51,20 +59,46 @@ impl Scheme for Mailgun {
         self.tolerance.check_seconds(&timestamp, now)
     }
 
-    /// An id is unique only within a day.
-    fn computed_id(&self, payload: &Payload) -> Option<Vec<u8>> {
-        let id = payload.get(&["event-data", "id"]).filter(|id| !id.is_empty())?;
+    fn basis(&self, fields: &Fields<'_>, _selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        let payload = fields.payload;
+        if payload.is_form() {
+            let token = [payload.sole(&["token"])?];
+            return Some(Basis::Id(
+                token.into_iter().chain(payload.sole(&["recipient"])).collect(),
+            ));
+        }
+        // An id is unique only within a day.
+        let id = payload.sole(&["event-data", "id"])?;
         let seconds: f64 = payload.text(&["event-data", "timestamp"])?.parse().ok()?;
         let day = Offset::UTC.to_datetime(Timestamp::from_second(seconds as i64).ok()?).date();
-        Some(identity::join(vec![id, day.to_string().into_bytes()]))
+        Some(Basis::Id(vec![id, day.to_string().into_bytes()]))
+    }
+
+    fn implied_type(&self, payload: &Payload) -> Option<&'static str> {
+        payload.is_form().then_some("inbound")
     }
 
     fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError> {
-        let body = Object::parse(&request.body).ok_or(SampleError::BodyShape("a JSON object"))?;
-        let (timestamp, token) = (now.as_second().to_string(), "sample");
+        let timestamp = now.as_second().to_string();
+        // A form's token is its id, which must follow the sample.
+        let token = format!("{:016x}", xxh3_64(&request.body));
         let tag = Encoding::Hex.encode(self.keys.sign(&[timestamp.as_bytes(), token.as_bytes()]));
-        let signature = json!({ "timestamp": timestamp, "token": token, "signature": tag });
-        request.body = body.with("signature", &signature.to_string()).into();
+        request.body = if form::is_form(request.body.trim_ascii_end()) {
+            let signature = format!("timestamp={timestamp}&token={token}&signature={tag}");
+            let is_signature = |field: &&[u8]| {
+                ["timestamp", "token", "signature"]
+                    .iter()
+                    .any(|name| form::get(field, name).is_some())
+            };
+            let fields = request.body.trim_ascii_end().split(|&byte| byte == b'&');
+            let rest = fields.filter(|field| !is_signature(field));
+            Vec::from_iter([signature.as_bytes()].into_iter().chain(rest)).join(&b'&').into()
+        } else {
+            let body = Object::parse(&request.body)
+                .ok_or(SampleError::BodyShape("a JSON object or a form"))?;
+            let signature = json!({ "timestamp": timestamp, "token": token, "signature": tag });
+            body.with("signature", &signature.to_string()).into()
+        };
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
-//! WhatsApp, and Meta's other products that share its envelope.
+//! WhatsApp, Messenger, Instagram, and Meta's other products that share their envelope.
 
+mod contacts;
+mod identity;
 mod split;
 
 use http::Method;
@@ -8,27 +10,20 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use crate::batch::Batch;
+use crate::identity::Basis;
 use crate::keys::{Encoding, Keys};
 use crate::payload::Payload;
 use crate::scheme::{Built, Delivery, Scheme, Spec, days};
+use crate::selector::Fields;
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::tokens::Tokens;
 use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError, form};
 
-const STATUS_ID: &str = "body:/entry/0/changes/0/value/statuses/0/id";
-const STATUS: &str = "body:/entry/0/changes/0/value/statuses/0/status";
-/// In a group, each member's phone reports on the same message.
-const PARTICIPANT: &str = "body:/entry/0/changes/0/value/statuses/0/recipient_participant_id";
-
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the app secret"),
     headers: &["x-hub-signature", "x-hub-signature-256"],
-    id: &[
-        &["body:/entry/0/changes/0/value/messages/0/id"],
-        &[STATUS_ID, STATUS, PARTICIPANT],
-        &[STATUS_ID, STATUS],
-    ],
     event_type: &["body:/entry/0/changes/0/field"],
+    varies_on_retry: &[&["entry", "0", "time"]],
     signs_afresh: true,
     dedup_window: days(8),
     sample_type: "messages",
@@ -74,6 +69,14 @@ impl Scheme for Meta {
 
     fn split(&self, payload: &Payload, batch: &mut Batch) -> Result<(), Rejection> {
         split::split(payload.bytes(), batch)
+    }
+
+    fn basis(&self, fields: &Fields<'_>, _selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        identity::basis(fields.payload)
+    }
+
+    fn implied_type(&self, payload: &Payload) -> Option<&'static str> {
+        identity::messenger_type(payload)
     }
 
     fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError> {

@@ -7,6 +7,7 @@ use crate::{Rejection, Request, SampleError};
 
 pub(super) const SPEC: Spec = Spec {
     id: &[&["header:idempotency-key"], &["header:x-idempotency-key"], &["header:x-delivery"]],
+    generic: true,
     hashes_query: true,
     ..Spec::new("none", |_| Ok(Box::new(Open)))
 };

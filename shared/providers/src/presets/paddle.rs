@@ -1,8 +1,8 @@
 //! Paddle Billing.
 
-use crate::Settings;
 use crate::scheme::{Built, Spec, days};
 use crate::signature::{ListFormat, SignatureList};
+use crate::{Settings, type_fit};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the notification destination's secret key"),
@@ -10,6 +10,8 @@ pub(super) const SPEC: Spec = Spec {
     // Not `notification_id`, which a replay changes.
     id: &[&["body:/event_id"]],
     event_type: &["body:/event_type"],
+    type_fit: type_fit::lower_dotted,
+    varies_on_retry: &[&["notification_id"]],
     signs_afresh: true,
     dedup_window: days(4),
     sample_type: "transaction.completed",

@@ -4,8 +4,10 @@ use flate2::Crc;
 use http::Uri;
 use jiff::Timestamp;
 
+use crate::identity::Basis;
 use crate::keys::Encoding;
 use crate::scheme::{Built, Scheme, Spec, days};
+use crate::selector::Fields;
 use crate::signature::SignatureHeader;
 use crate::tolerance::Tolerance;
 use crate::{Certificate, Rejection, Request, Settings, SettingsError, header};
@@ -22,6 +24,9 @@ static SIGNATURE: SignatureHeader =
     SignatureHeader::new("paypal-transmission-sig", "", Encoding::Base64);
 const HOSTS: [&str; 4] =
     ["api.paypal.com", "api-m.paypal.com", "api.sandbox.paypal.com", "api-m.sandbox.paypal.com"];
+
+/// What PayPal's simulator signs with. It gives events of several types one id.
+const SIMULATOR: &str = "WEBHOOK_ID";
 
 struct PayPal {
     webhook_id: String,
@@ -119,5 +124,13 @@ impl Scheme for PayPal {
             return Err(Rejection::Certificate("was not issued to a name under paypal.com"));
         }
         self.check(request, self.pinned.as_ref().unwrap_or(downloaded), now)
+    }
+
+    fn basis(&self, fields: &Fields<'_>, selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        let mut parts = selected?;
+        if self.webhook_id == SIMULATOR {
+            parts.push(fields.payload.sole(&["event_type"])?);
+        }
+        Some(Basis::Id(parts))
     }
 }

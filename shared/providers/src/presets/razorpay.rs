@@ -1,13 +1,14 @@
-use crate::Settings;
 use crate::keys::{Encoding, Keys};
 use crate::scheme::{Built, Spec, days};
 use crate::signature::{BodySignature, SignatureHeader};
+use crate::{Settings, type_fit};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the webhook's secret"),
     headers: &["x-razorpay-*"],
     id: &[&["header:x-razorpay-event-id"]],
     event_type: &["body:/event"],
+    type_fit: type_fit::lower_dotted,
     dedup_window: days(2),
     sample_type: "payment.captured",
     sample_body: concat!(

@@ -4,13 +4,14 @@ use crate::keys::{Encoding, Keys};
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Scheme, Spec, days};
 use crate::signature::SignatureHeader;
-use crate::{Rejection, Request, SampleError, Settings};
+use crate::{Rejection, Request, SampleError, Settings, type_fit};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the subscription's signature key"),
     headers: &["x-square-*", "square-*"],
     id: &[&["body:/event_id"]],
     event_type: &["body:/type"],
+    type_fit: type_fit::lower_dotted,
     dedup_window: days(4),
     sample_type: "payment.updated",
     sample_body: r#"{"event_id":"$id","type":"$type","data":{"type":"payment","id":"pay_$id"}}"#,

@@ -1,12 +1,15 @@
-use crate::Settings;
 use crate::scheme::{Built, Spec, days};
 use crate::signature::{ListFormat, SignatureList};
+use crate::{Settings, type_fit};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the endpoint's signing secret, whsec_…"),
+    secret_prefix: "whsec_",
     headers: &["stripe-*"],
     id: &[&["body:/id"]],
     event_type: &["body:/type"],
+    type_fit: type_fit::lower_dotted,
+    varies_on_retry: &[&["pending_webhooks"]],
     signs_afresh: true,
     dedup_window: days(7),
     sample_type: "payment_intent.succeeded",

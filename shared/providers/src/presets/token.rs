@@ -2,6 +2,7 @@
 
 use http::header::AUTHORIZATION;
 use jiff::Timestamp;
+use percent_encoding::percent_decode;
 
 use crate::scheme::{Scheme, Spec};
 use crate::tokens::Tokens;
@@ -21,15 +22,26 @@ pub(super) const SPEC: Spec = Spec {
 
 struct Token(Tokens);
 
+/// People paste a token into a URL as it is, so its `+` and `%` may not be escapes.
+fn spellings(query: &[u8]) -> Vec<Vec<u8>> {
+    let named = form::fields(query).filter(|(name, _)| form::decode(name) == PARAMETER.as_bytes());
+    let values: Vec<_> = named.map(|(_, value)| value).collect();
+    if values.is_empty() {
+        return Vec::new();
+    }
+    let raw = values.join(&b',');
+    vec![form::decode(&raw).into_owned(), percent_decode(&raw).collect(), raw]
+}
+
 impl Scheme for Token {
     fn verify(&self, request: &Request, _now: Timestamp) -> Result<(), Rejection> {
         let query = request.query.as_deref().unwrap_or_default();
-        let in_query = form::get(query.as_bytes(), PARAMETER);
+        let in_query = spellings(query.as_bytes());
         let given: Vec<&[u8]> = HEADERS
             .iter()
             .filter_map(|name| Some(request.headers.get(*name)?.as_bytes()))
             .chain(header::credentials(&request.headers, "Bearer").map(str::as_bytes))
-            .chain(in_query.as_deref())
+            .chain(in_query.iter().map(Vec::as_slice))
             .collect();
         if given.is_empty() {
             let places = "the token (Authorization: Bearer, X-Webhook-Token, X-Api-Key or ?token=)";

@@ -47,7 +47,8 @@ fn build(settings: &mut Settings) -> Built {
     Ok(Box::new(Twilio {
         sha1: Keys::from_text(HMAC_SHA1_FOR_LEGACY_USE_ONLY, &secrets),
         sha256: Keys::from_text(HMAC_SHA256, &secrets),
-        url: PublicUrl::take(settings)?,
+        // Twilio leaves them out of what it signs.
+        url: PublicUrl::take(settings)?.without_credentials(),
     }))
 }
 

@@ -1,8 +1,10 @@
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 
+use crate::identity::Basis;
 use crate::keys::{Encoding, Keys};
 use crate::scheme::{Built, Scheme, Spec};
+use crate::selector::Fields;
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Reply, Request, SampleError, Settings};
 
@@ -34,6 +36,17 @@ impl Scheme for WooCommerce {
 
     fn verify(&self, request: &Request, now: Timestamp) -> Result<(), Rejection> {
         self.0.verify(request, now)
+    }
+
+    /// These bodies hold little more than a number, so they repeat. WooCommerce never retries.
+    fn basis(&self, fields: &Fields<'_>, _selected: Option<Vec<Vec<u8>>>) -> Option<Basis> {
+        let topic = fields.header("x-wc-webhook-topic")?;
+        if !topic.ends_with(b".deleted") && !topic.starts_with(b"action.") {
+            return None;
+        }
+        let delivery = fields.header("x-wc-webhook-delivery-id")?;
+        let shop = fields.header("x-wc-webhook-source").unwrap_or_default();
+        Some(Basis::Hash([&fields.payload.bytes()[..], delivery, shop].map(Vec::from).into()))
     }
 
     fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), SampleError> {

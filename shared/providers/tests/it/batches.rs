@@ -1,23 +1,10 @@
 //! A batch becomes one event per item, each a batch of one.
 
-use hookonce_providers::{Rejection, Webhook};
-use serde_json::{Value, json};
+use hookonce_providers::Rejection;
+use serde_json::json;
 
 use crate::support::*;
 use crate::vectors::vector;
-
-fn split(name: &str, body: impl ToString) -> Vec<Webhook> {
-    let provider = provider(name);
-    events(&provider, &signed(&provider, body.to_string()))
-}
-
-fn whatsapp(value: Value) -> Value {
-    json!({ "object": "w", "entry": [{ "id": "1", "changes": [{ "field": "messages", "value": value }] }] })
-}
-
-fn bodies(events: &[Webhook]) -> Vec<Value> {
-    events.iter().map(|event| serde_json::from_slice(&event.body).unwrap()).collect()
-}
 
 #[test]
 fn an_item_keeps_its_own_bytes() {
@@ -97,9 +84,9 @@ fn each_group_members_receipt_is_its_own_event() {
 #[test]
 fn metas_other_entries_and_changes_are_all_kept() {
     let (x, y) = (json!({ "field": "x", "value": { "n": 1 } }), json!({ "field": "y" }));
-    let messenger = json!({ "id": "2", "messaging": [{ "n": 1 }, { "n": 2 }] });
-    let events = split("meta", json!({ "entry": [{ "changes": [x, y] }, messenger] }));
-    let entries = [json!({ "changes": [x] }), json!({ "changes": [y] }), messenger];
+    let other = json!({ "id": "2", "changed_fields": ["name", "email"] });
+    let events = split("meta", json!({ "entry": [{ "changes": [x, y] }, other] }));
+    let entries = [json!({ "changes": [x] }), json!({ "changes": [y] }), other];
     assert_eq!(bodies(&events), entries.map(|entry| json!({ "entry": [entry] })));
 }
 

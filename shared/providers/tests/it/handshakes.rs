@@ -65,10 +65,13 @@ fn a_challenge_header_does_not_swallow_a_signed_event() {
 }
 
 #[test]
-fn only_a_post_is_an_event() {
-    for name in presets_with_a_secret().chain(["none"]) {
+fn only_a_post_is_an_event_for_a_named_provider() {
+    for name in presets_with_a_secret().filter(|name| !GENERIC.contains(name)) {
         let provider = provider(name);
-        let request = Request { method: Method::GET, ..sample(&provider, "a") };
-        assert_eq!(provider.receive(&request, NOW).unwrap_err(), Rejection::Method, "{name}");
+        for method in [Method::GET, Method::HEAD, Method::PUT] {
+            let request = Request { method, ..sample(&provider, "a") };
+            assert_eq!(provider.receive(&request, NOW).unwrap_err(), Rejection::Method, "{name}");
+        }
+        assert_eq!(provider.refusal_header(&Rejection::Method).unwrap().1, "POST");
     }
 }

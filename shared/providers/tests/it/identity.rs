@@ -4,14 +4,10 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use hookonce_providers::{Key, Provider, Rejection, Request};
-use serde_json::{Value, json};
+use hookonce_providers::{Key, Provider, Rejection, Request, Sample};
+use serde_json::json;
 
 use crate::support::*;
-
-fn reading(selector: Value) -> Provider {
-    provider_with("none", |settings| settings.id = Some(parse(selector)))
-}
 
 fn key(provider: &Provider, body: impl AsRef<[u8]>) -> Key {
     event(provider, &post(&[], body)).key
@@ -176,7 +172,7 @@ fn a_mailgun_id_is_new_each_day() {
 fn a_pointer_follows_arrays_and_escapes_past_any_depth_or_encoding() {
     let provider = reading(json!("body:/a~1b/1/~0"));
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
-    let rest = format!(r#"":{deep},"id":0,"\u0061/b":[{{"~":1}},{{"~":"é\n"}}], and no more JSON"#);
+    let rest = format!(r#"":{deep},"id":0,"\u0061/b":[{{"~":1}},{{"~":"é\n"}}] }}"#);
     assert_eq!(key(&provider, [b"{\"\xFF", rest.as_bytes()].concat()), id("é\n"));
 }
 
@@ -225,4 +221,44 @@ fn a_long_type_is_cut_between_characters() {
     let provider = provider_with("none", |s| s.event_type = Some(parse(json!("body:/type"))));
     let event = event(&provider, &post(&[], json!({ "type": "東".repeat(100) }).to_string()));
     assert_eq!(event.event_type, Some("東".repeat(85)));
+}
+
+#[test]
+fn an_id_can_have_several_parts() {
+    let both = json!({ "all": ["body:/order", "body:/status"] });
+    let alone = reading(both.clone());
+    assert_eq!(key(&alone, r#"{"order":7,"status":"paid","try":2}"#), id("7:paid"));
+    assert_eq!(key(&alone, "order=7&status=refunded"), id("7:refunded"));
+    assert!(matches!(key(&alone, r#"{"order":7}"#), Key::Content(_)));
+
+    let listed = reading(json!(["body:/id", both, "body:/order"]));
+    for (body, expected) in
+        [("id=a&order=7&status=paid", "a"), ("order=7&status=paid", "7:paid"), ("order=7", "7")]
+    {
+        assert_eq!(key(&listed, body), id(expected));
+    }
+}
+
+#[test]
+fn a_paths_suffix_is_content_and_can_be_the_type() {
+    for name in ["none", "hmac"] {
+        let provider = provider_with(name, |settings| settings.id = Some(parse(json!("hash"))));
+        let at = |suffix: &str| {
+            event(
+                &provider,
+                &Request { path_suffix: Some(suffix.into()), ..signed(&provider, "{}") },
+            )
+        };
+        assert_eq!(at("a").key, at("a").key);
+        assert_ne!(at("a").key, at("b").key);
+        assert_eq!(at("a/b%20c").path_suffix.unwrap(), "a/b%20c");
+    }
+    let provider = provider_with("twilio", |settings| {
+        settings.has_path_suffix = true;
+        settings.event_type = Some(parse(json!("path")));
+    });
+    let sample = Sample { id: "a", event_type: Some("x y/+"), body: None };
+    let request = provider.sample(sample, NOW).unwrap();
+    assert_eq!(event(&provider, &request).event_type.unwrap(), "x y/+");
+    assert!(provider.receive(&Request { path_suffix: Some("z".into()), ..request }, NOW).is_err());
 }

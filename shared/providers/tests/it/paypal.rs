@@ -59,11 +59,43 @@ fn without_its_certificate_paypal_is_asked_to_retry() {
     assert_eq!(downloading().receive(&request, NOW).unwrap_err().status(), 503);
 }
 
+fn new_key() -> KeyPair {
+    let key = RsaKey::generate(KeySize::Rsa2048).unwrap().as_der().unwrap();
+    KeyPair::from_pkcs8_der_and_sign_algo(&key.as_ref().into(), &PKCS_RSA_SHA256).unwrap()
+}
+
+#[test]
+fn only_for_the_simulator_is_the_type_part_of_the_id() {
+    let key = new_key();
+    let key_of = |webhook_id: &str, event_type: &str, transmission: &str| {
+        let paypal = provider_with("paypal", |settings| {
+            settings.webhook_id = Some(webhook_id.to_owned());
+            settings.certificate =
+                Some(CertificateParams::default().self_signed(&key).unwrap().pem());
+        });
+        let body = format!(r#"{{"id":"WH-1","event_type":"{event_type}"}}"#);
+        let mut crc = flate2::Crc::new();
+        crc.update(body.as_bytes());
+        let signed = format!("{transmission}|2025-12-31T23:59:30Z|{webhook_id}|{}", crc.sum());
+        let request =
+            request_with("paypal-transmission-sig", &base64(key.sign(signed.as_bytes()).unwrap()));
+        let request = with_headers(request, &[("paypal-transmission-id", transmission)]);
+        event(&paypal, &Request { body: body.into(), ..request }).key
+    };
+    for (event_type, transmission) in
+        [("CHECKOUT.ORDER.APPROVED", "1"), ("CHECKOUT.ORDER.COMPLETED", "2")]
+    {
+        assert_eq!(
+            key_of("WEBHOOK_ID", event_type, transmission),
+            id(&format!("WH-1:{event_type}"))
+        );
+        assert_eq!(key_of("9XL9", event_type, transmission), id("WH-1"));
+    }
+}
+
 #[test]
 fn a_downloaded_certificate_must_be_current_and_name_paypal() {
-    let key = RsaKey::generate(KeySize::Rsa2048).unwrap().as_der().unwrap();
-    let key =
-        KeyPair::from_pkcs8_der_and_sign_algo(&key.as_ref().into(), &PKCS_RSA_SHA256).unwrap();
+    let key = new_key();
     // 2745614147 is the CRC-32 of `{}`.
     let signed =
         "00000000-0000-4000-8000-000000000001|2025-12-31T23:59:30Z|TESTONLYWEBHOOKID|2745614147";

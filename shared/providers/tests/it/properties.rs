@@ -185,7 +185,8 @@ proptest! {
     fn a_pointer_finds_what_a_full_parse_finds(body in any_json(), pointer in "(/[a01]){1,3}") {
         let selector = parse(json!(format!("body:{pointer}")));
         let provider = provider_with("none", |settings| settings.id = Some(selector));
-        let expected = match body.pointer(&pointer) {
+        let is_batch = body.as_array().is_some_and(|items| items.len() > 1);
+        let expected = match body.pointer(&pointer).filter(|_| !is_batch) {
             Some(Value::String(text)) if !text.trim_ascii().is_empty() => Some(text.clone()),
             Some(Value::Number(number)) => Some(number.to_string()),
             _ => None,

@@ -88,3 +88,28 @@ fn a_misspelt_selector_or_table_shows_the_right_form() {
         error::<HmacSettings>(json!({ "header": "X", "algorithm": "md5" })).contains("`sha512`")
     );
 }
+
+#[test]
+fn a_misshapen_id_of_several_parts_shows_the_right_form() {
+    assert!(error::<Identity>(json!([["body:/a", "body:/b"]])).contains("{ all = ["));
+    assert!(error::<Identity>(json!({ "any": ["body:/a"] })).contains("`all`"));
+    assert!(error::<Identity>(json!({ "all": [] })).contains("at least one"));
+    assert!(error::<Identity>(json!({ "all": ["body:/a", "hash"] })).contains("not a selector"));
+}
+
+#[test]
+fn the_path_selector_needs_a_star() {
+    assert_eq!(key_at_fault("none", |s| s.event_type = Some(parse(json!("path")))), "type");
+}
+
+#[test]
+fn a_stripe_key_that_is_no_signing_secret_is_warned_of() {
+    let stripe = |secrets: &[&str]| {
+        provider_with("stripe", |s| s.secrets = secrets.iter().copied().map(Into::into).collect())
+    };
+    assert_eq!(stripe(&["whsec_1", "whsec_2"]).warning(), None);
+    let mistaken = stripe(&["whsec_1", "sk_test_4eC"]);
+    assert!(
+        mistaken.warning().is_some_and(|text| text.contains("whsec_") && !text.contains("4eC"))
+    );
+}

@@ -14,6 +14,7 @@ pub const NOW: Timestamp = Timestamp::constant(1_767_225_600, 0);
 pub const PUBLIC_URL: &str = "https://hooks.example/t";
 /// Valid as text, as hex and as base64, so that any preset takes it.
 pub const SECRET: &str = "00112233445566778899aabbccddeeff";
+pub const GENERIC: [&str; 4] = ["none", "token", "basic", "hmac"];
 
 pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
@@ -60,6 +61,7 @@ pub fn post(headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Request {
         method: Method::POST,
         headers: headers.collect(),
         query: None,
+        path_suffix: None,
         body: Bytes::copy_from_slice(body.as_ref()),
     }
 }
@@ -110,4 +112,46 @@ pub fn hex_sha256(key: &str, text: impl AsRef<[u8]>) -> String {
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
     STANDARD.encode(bytes)
+}
+
+pub fn reading(id: Value) -> Provider {
+    provider_with("none", |settings| settings.id = Some(parse(id)))
+}
+
+/// The events in a body that this provider has signed.
+pub fn split(name: &str, body: impl ToString) -> Vec<Webhook> {
+    let provider = provider(name);
+    events(&provider, &signed(&provider, body.to_string()))
+}
+
+#[track_caller]
+pub fn only(name: &str, body: impl ToString) -> Webhook {
+    let [event] = split(name, body).try_into().unwrap();
+    event
+}
+
+pub fn bodies(events: &[Webhook]) -> Vec<Value> {
+    events.iter().map(|event| serde_json::from_slice(&event.body).unwrap()).collect()
+}
+
+pub fn whatsapp(value: Value) -> Value {
+    json!({ "object": "w", "entry": [{ "id": "1", "changes": [{ "field": "messages", "value": value }] }] })
+}
+
+pub fn with_headers(mut request: Request, headers: &[(&str, &str)]) -> Request {
+    request.headers.extend(post(headers, "").headers);
+    request
+}
+
+/// A part whose name has a dot is a file.
+pub fn multipart(boundary: &str, parts: &[(&str, &[u8])]) -> Request {
+    let mut body = Vec::new();
+    for (name, value) in parts {
+        let name = if name.contains('.') { &format!("file\"; filename=\"{name}") } else { *name };
+        let head =
+            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
+        body.extend([head.as_bytes(), value, b"\r\n"].concat());
+    }
+    body.extend(format!("--{boundary}--\r\n").bytes());
+    post(&[("Content-Type", &format!("multipart/form-data; boundary=\"{boundary}\""))], body)
 }

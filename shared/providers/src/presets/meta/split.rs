@@ -1,66 +1,82 @@
-//! Meta nests its batches three deep: entries, their changes, and those changes' items.
+//! Meta nests its batches: entries hold Messenger's items, or changes that hold WhatsApp's.
 
+use super::contacts::Contacts;
+use super::identity::CHANNELS;
 use crate::Rejection;
 use crate::batch::{self, Batch};
-use crate::json::{self, Object};
+use crate::json::Object;
+
+type Emit<'a> = &'a mut dyn FnMut(String) -> Result<(), Rejection>;
 
 pub(super) fn split(body: &[u8], batch: &mut Batch) -> Result<(), Rejection> {
     let Ok(body) = str::from_utf8(body) else {
         return Ok(());
     };
-    each(body, &["entry", "changes"], &mut |item| batch.push(item))
-}
-
-type Emit<'a> = &'a mut dyn FnMut(String) -> Result<(), Rejection>;
-
-fn list<'a>(object: &Object<'a>, key: &str) -> Result<Vec<&'a str>, Rejection> {
-    batch::elements(object.get(key).unwrap_or_default().as_bytes())
-}
-
-/// Emits a copy of `text` for each item under the nested `arrays`. What has no such array is
-/// emitted whole, so that a shape we do not know is never dropped.
-fn each(text: &str, arrays: &[&str], emit: Emit<'_>) -> Result<(), Rejection> {
-    let Some(object) = Object::parse(text.as_bytes()) else {
-        return emit(text.to_owned());
+    let Some(entries) = Lists::of(body, &["entry"])? else {
+        return batch.push(body.to_owned());
     };
-    let Some((key, deeper)) = arrays.split_first() else {
-        return each_in_change(text, &object, emit);
-    };
-    let elements = list(&object, key)?;
-    if elements.is_empty() {
-        return emit(text.to_owned());
-    }
-    elements.into_iter().try_for_each(|element| {
-        each(element, deeper, &mut |item| emit(object.with_only(key, &item)))
+    entries.items.iter().try_for_each(|(key, entry)| {
+        each_in_entry(entry, &mut |item| batch.push(entries.alone(key).with_only(key, &item)))
     })
 }
 
-fn each_in_change(text: &str, change: &Object<'_>, emit: Emit<'_>) -> Result<(), Rejection> {
-    let value = change.get("value").and_then(|value| Object::parse(value.as_bytes()));
-    let Some(mut value) = value else {
+fn each_in_entry(entry: &str, emit: Emit<'_>) -> Result<(), Rejection> {
+    let Some(lists) = Lists::of(entry, &["changes", CHANNELS[0], CHANNELS[1]])? else {
+        return emit(entry.to_owned());
+    };
+    lists.items.iter().try_for_each(|&(key, item)| {
+        let mut emit = |item: String| emit(lists.alone(key).with_only(key, &item));
+        if key == "changes" { each_in_change(item, &mut emit) } else { emit(item.to_owned()) }
+    })
+}
+
+fn each_in_change(text: &str, emit: Emit<'_>) -> Result<(), Rejection> {
+    let change = Object::parse(text.as_bytes());
+    let value = change.as_ref().and_then(|change| change.get("value")).unwrap_or_default();
+    let (Some(change), Some(lists)) = (change, Lists::of(value, &["messages", "statuses"])?) else {
         return emit(text.to_owned());
     };
-    let (messages, statuses) = (list(&value, "messages")?, list(&value, "statuses")?);
-    if messages.is_empty() && statuses.is_empty() {
-        return emit(text.to_owned());
-    }
-    let contacts: Vec<_> = (list(&value, "contacts")?.into_iter())
-        .filter_map(|contact| Some((json::text(contact.as_bytes(), &["wa_id"])?, contact)))
-        .collect();
-    value.remove("messages");
-    value.remove("statuses");
-
-    let messages = messages.into_iter().map(|message| ("messages", message));
-    for (key, item) in messages.chain(statuses.into_iter().map(|status| ("statuses", status))) {
-        // Handlers pair `messages[0]` with `contacts[0]`, which must then be its sender.
-        let from = json::text(item.as_bytes(), &["from"]);
-        let sender = contacts.iter().find(|(id, _)| Some(id) == from.as_ref());
-        let sender = sender.map(|(_, contact)| format!("[{contact}]"));
-        let mut value = value.clone();
-        if let Some(sender) = &sender {
-            value.set("contacts", sender);
+    let all = batch::elements(lists.object.get("contacts").unwrap_or_default().as_bytes())?;
+    let contacts = Contacts::new(&all, lists.items.iter().map(|(_, item)| *item));
+    lists.items.iter().try_for_each(|&(key, item)| {
+        let own = contacts.of(item).map(|own| format!("[{}]", own.join(",")));
+        let mut value = lists.alone(key);
+        match own.as_deref() {
+            Some("[]") => value.remove("contacts"),
+            Some(own) => value.set("contacts", own),
+            None => {}
         }
-        emit(change.with("value", &value.with_only(key, item)))?;
+        emit(change.with("value", &value.with_only(key, item)))
+    })
+}
+
+/// An object, and the items in some of its lists.
+struct Lists<'a> {
+    object: Object<'a>,
+    /// The lists that have items.
+    keys: Vec<&'static str>,
+    items: Vec<(&'static str, &'a str)>,
+}
+
+impl<'a> Lists<'a> {
+    /// `None` if there is no item. Such a shape is passed on whole, so that it is never dropped.
+    fn of(text: &'a str, keys: &[&'static str]) -> Result<Option<Self>, Rejection> {
+        let Some(object) = Object::parse(text.as_bytes()) else {
+            return Ok(None);
+        };
+        let mut lists = Self { object, keys: Vec::new(), items: Vec::new() };
+        for &key in keys {
+            let items = batch::elements(lists.object.get(key).unwrap_or_default().as_bytes())?;
+            lists.keys.extend((!items.is_empty()).then_some(key));
+            lists.items.extend(items.into_iter().map(|item| (key, item)));
+        }
+        Ok((!lists.items.is_empty()).then_some(lists))
     }
-    Ok(())
+
+    /// The object without its other lists.
+    fn alone(&self, key: &str) -> Object<'a> {
+        let mut object = self.object.clone();
+        self.keys.iter().filter(|other| **other != key).for_each(|other| object.remove(other));
+        object
+    }
 }

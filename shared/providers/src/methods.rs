@@ -1,0 +1,48 @@
+//! Which HTTP methods a source takes, and what it says to the others.
+
+use http::header::{ALLOW, WWW_AUTHENTICATE};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+
+use crate::scheme::Spec;
+use crate::{Rejection, Reply, Request, form};
+
+pub(crate) fn carries_events(spec: &Spec, method: &Method) -> bool {
+    method == Method::POST || spec.generic && matches!(*method, Method::PUT | Method::PATCH)
+}
+
+/// Trello, Mailchimp and others try a URL this way before they save it.
+pub(crate) fn is_probe(spec: &Spec, method: &Method) -> bool {
+    spec.generic && matches!(*method, Method::GET | Method::HEAD)
+}
+
+/// `query` is without the token. A probe need not present credentials, but wrong ones are refused.
+pub(crate) fn answer_probe(
+    request: &Request,
+    query: Option<String>,
+    verdict: Result<(), Rejection>,
+) -> Result<Reply, Rejection> {
+    let has_query = query.is_some_and(|query| form::fields(query.as_bytes()).next().is_some());
+    let url_has_data = has_query || request.path_suffix.is_some();
+    // A 200 would tell the sender that its data is stored.
+    if !request.body.is_empty() || request.method == Method::GET && url_has_data {
+        return Err(Rejection::DataInGet);
+    }
+    match verdict {
+        Ok(()) | Err(Rejection::Missing(_)) => Ok(Reply::empty(StatusCode::OK)),
+        Err(rejection) => Err(rejection),
+    }
+}
+
+pub(crate) fn refusal_header(
+    spec: &Spec,
+    rejection: &Rejection,
+) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = match rejection {
+        Rejection::Method if spec.generic => (ALLOW, "GET, HEAD, POST, PUT, PATCH"),
+        Rejection::Method => (ALLOW, "POST"),
+        Rejection::DataInGet => (ALLOW, "POST, PUT, PATCH"),
+        _ if rejection.status() == StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, spec.challenge?),
+        _ => return None,
+    };
+    Some((name, HeaderValue::from_static(value)))
+}
