@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use hookonce_admin::Tokens;
-use hookonce_core::config::{Config, KeyStore};
+use hookonce_core::config::{Config, KeyStore, Unexpanded};
 use hookonce_core::text::causes;
 use hookonce_core::{process::Flags, streams::Streams};
 use hookonce_idempotency::proxy::{self, Proxy};
@@ -66,14 +66,31 @@ fn show(what: &str, findings: Findings) -> bool {
 
 fn settings(config: &Config) -> Findings {
     let mut warnings = Vec::new();
+    if config.sources.is_empty() && config.proxies.is_empty() {
+        warnings
+            .push("the config has no source or proxy; `hookonce init` writes one that has".into());
+    }
+    for (url, key) in [(&config.nats.url, "nats.url"), (&config.redis.url, "redis.url")] {
+        // Offline, a server's variable or file need not be there.
+        match url.resolve(key) {
+            Err(error) if error.is::<Unexpanded>() => return Err(error),
+            _ => {}
+        }
+    }
     for (name, source) in &config.sources {
-        source.open(name)?;
+        let provider = source.open(name)?;
+        warnings.extend(provider.warning().map(|warning| format!("sources.{name}: {warning}")));
         if !config.destinations.values().any(|destination| destination.sources.contains(name)) {
             warnings.push(format!(
                 "no destination takes sources.{name}, so its events are only stored"
             ));
         }
     }
+    let (dead, doubtful): (Vec<_>, Vec<_>) =
+        config.dead_routes().into_iter().partition(|route| route.is_total);
+    let dead = Vec::from_iter(dead.into_iter().map(|route| route.text));
+    ensure!(dead.is_empty(), dead.join("; "));
+    warnings.extend(doubtful.into_iter().map(|route| route.text));
     Worker::new().check(config)?;
     if config.admin.token.is_some() || config.admin.read_token.is_some() {
         Tokens::new(&config.admin, None)?;

@@ -75,6 +75,8 @@ impl Source {
         if ["hmac", "token", "basic", "none"].contains(&name) {
             source.keys +=
                 "# id = \"body:/id\"      # what stays the same when the sender retries\n";
+            source.keys +=
+                "# id = \"none\"          # if it sends equal bodies for different events\n";
             source.keys += "# type = \"body:/type\"  # or header:NAME, or query:NAME\n";
         }
         source

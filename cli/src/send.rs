@@ -54,7 +54,8 @@ impl Send {
         let body = self.file.as_ref().map(read).transpose()?.map(Bytes::from);
         let ingest =
             self.url.unwrap_or_else(|| format!("http://{}", reachable(config.ingest.listen)));
-        let url = format!("{}{}", ingest.trim_end_matches('/'), source.path(name));
+        let path = source.path_prefix().map_or_else(|| source.path(name), str::to_owned);
+        let url = format!("{}{path}", ingest.trim_end_matches('/'));
         let client = client(PATIENCE, None)?;
 
         let id = format!("evt_{}", Token::random());
@@ -63,8 +64,9 @@ impl Send {
                 Sample { id: &id, event_type: self.event_type.as_deref(), body: body.clone() };
             let signed = provider.sample(sample, Timestamp::now())?;
             let query = signed.query.map(|query| format!("?{query}")).unwrap_or_default();
-            let mut request =
-                http::Request::post(format!("{url}{query}")).body(Full::new(signed.body))?;
+            let suffix = signed.path_suffix.map(|suffix| format!("/{suffix}")).unwrap_or_default();
+            let mut request = http::Request::post(format!("{url}{suffix}{query}"))
+                .body(Full::new(signed.body))?;
             *request.headers_mut() = signed.headers;
 
             let exchange = async {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use hookonce_core::text::{printable, truncate};
 use hookonce_providers::{Received, Reply, Verified};
@@ -22,15 +22,16 @@ use crate::source::Source;
 const ITEMS_AT_ONCE: usize = 32;
 
 pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Response {
-    let Some(source) = ingest.sources.at(request.uri().path()) else {
+    let Some((source, path_suffix)) = ingest.sources.at(request.uri().path()) else {
         let path = truncate(printable(request.uri().path()), 100);
         info!(path, "refused: {}", Refusal::UnknownSource);
         ingest.metrics.refused("", &Refusal::UnknownSource);
         return Refusal::UnknownSource.into_response();
     };
+    let path_suffix = path_suffix.map(str::to_owned);
     let started = Instant::now();
     let span = debug_span!("receive", otel.kind = "server", source = %source.name);
-    match ingest.accept(source, request).instrument(span).await {
+    match ingest.accept(source, path_suffix, request).instrument(span).await {
         Ok(response) => {
             ingest.metrics.acknowledged(&source.name, started.elapsed());
             response
@@ -38,13 +39,22 @@ pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Res
         Err(refusal) => {
             warn!(source = %source.name, reason = refusal.reason(), "refused: {refusal}");
             ingest.metrics.refused(&source.name, &refusal);
-            refusal.into_response()
+            let header = match &refusal {
+                Refusal::Rejected(rejection) => source.provider.refusal_header(rejection),
+                _ => None,
+            };
+            (AppendHeaders(header), refusal).into_response()
         }
     }
 }
 
 impl Ingest {
-    async fn accept(&self, source: &Source, request: Request) -> Result<Response, Refusal> {
+    async fn accept(
+        &self,
+        source: &Source,
+        path_suffix: Option<String>,
+        request: Request,
+    ) -> Result<Response, Refusal> {
         let streams = self.streams.get().ok_or(Refusal::NotReady)?;
         let (head, body) = request.into_parts();
         let body = read_body(body, source.body_limit(streams), &self.memory).await?;
@@ -52,8 +62,13 @@ impl Ingest {
             connection.start_work();
         }
         let query = head.uri.query().map(str::to_owned);
-        let request =
-            hookonce_providers::Request { method: head.method, headers: head.headers, query, body };
+        let request = hookonce_providers::Request {
+            method: head.method,
+            headers: head.headers,
+            query,
+            path_suffix,
+            body,
+        };
         let (events, reply) = match self.verifier.verify(&source.provider, request).await? {
             Received::Handshake(reply) => return Ok(respond(reply)),
             Received::Events { events, reply } => (events, reply),

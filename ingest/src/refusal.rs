@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
 use hookonce_core::{config::Rate, problem::Problem, streams::PublishError};
 use hookonce_providers::Rejection;
-use http::{StatusCode, header::ALLOW};
+use http::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -14,7 +14,7 @@ pub enum Refusal {
     UnknownSource,
     #[error("the body is over this source's limit of {} ({} bytes)", ByteSize(*.0), .0)]
     TooLarge(u64),
-    #[error("the query and the headers to keep are over 48 KiB")]
+    #[error("the URL and the headers to keep are over 48 KiB")]
     HeadersTooLarge,
     #[error("the body broke off; send it again")]
     BrokenBody,
@@ -75,7 +75,6 @@ impl IntoResponse for Refusal {
             StatusCode::SERVICE_UNAVAILABLE => {
                 problem.retry_after(Duration::from_secs(5)).into_response()
             }
-            StatusCode::METHOD_NOT_ALLOWED => ([(ALLOW, "POST")], problem).into_response(),
             _ => problem.into_response(),
         }
     }

@@ -1,5 +1,6 @@
 //! The configured sources, by the path that they are served at.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,11 +28,15 @@ impl Source {
     }
 }
 
-pub struct Sources(HashMap<String, Source>);
+pub struct Sources {
+    exact: HashMap<String, Source>,
+    /// By the path before their `/*`, longest first.
+    prefixed: Vec<(String, Source)>,
+}
 
 impl Sources {
     pub fn open(config: &Config) -> anyhow::Result<Self> {
-        let mut sources = HashMap::new();
+        let mut sources = Self { exact: HashMap::new(), prefixed: Vec::new() };
         for (name, source) in &config.sources {
             let opened = Source {
                 name: name.clone(),
@@ -40,18 +45,34 @@ impl Sources {
                 allowance: source.rate_limit.map(Allowance::new),
                 max_body: source.max_body(),
             };
-            sources.insert(source.path(name), opened);
+            if let Some(warning) = opened.provider.warning() {
+                warn!("sources.{name}: {warning}");
+            }
+            match source.path_prefix() {
+                Some(prefix) => sources.prefixed.push((prefix.to_owned(), opened)),
+                None => _ = sources.exact.insert(source.path(name), opened),
+            }
         }
-        Ok(Self(sources))
+        sources.prefixed.sort_by_key(|(prefix, _)| Reverse(prefix.len()));
+        config.dead_routes().iter().for_each(|route| warn!("{}", route.text));
+        Ok(sources)
     }
 
-    pub fn at(&self, path: &str) -> Option<&Source> {
-        self.0.get(path.trim_end_matches('/'))
+    /// The source, and what its `*` matched if that is anything.
+    pub fn at<'p>(&self, path: &'p str) -> Option<(&Source, Option<&'p str>)> {
+        let path = path.trim_end_matches('/');
+        if let Some(source) = self.exact.get(path) {
+            return Some((source, None));
+        }
+        self.prefixed.iter().find_map(|(prefix, source)| match path.strip_prefix(prefix)? {
+            "" => Some((source, None)),
+            rest => Some((source, Some(rest.strip_prefix('/')?))),
+        })
     }
 
     pub fn warn_of_lowered_limits(&self, streams: &Streams) {
-        for source in self.0.values().filter(|source| source.body_limit(streams) < source.max_body)
-        {
+        let all = self.exact.values().chain(self.prefixed.iter().map(|(_, source)| source));
+        for source in all.filter(|source| source.body_limit(streams) < source.max_body) {
             let limit = ByteSize(source.body_limit(streams));
             warn!(source = %source.name, "bodies over {limit} will be refused; raise max_payload in the NATS config");
         }

@@ -1,12 +1,15 @@
 //! The one TOML file that every binary reads.
 
 mod destination;
+mod placeholder;
 mod proxy;
 mod rate;
+mod routes;
 mod secret;
 mod servers;
 mod services;
 mod source;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -19,8 +22,10 @@ use config::{Environment, File, FileFormat};
 use serde::Deserialize;
 
 pub use destination::{Destination, Expect, OnUnknown, Postgres, Retry, Target};
+pub use placeholder::Unexpanded;
 pub use proxy::{KeyRules, KeyStore, Proxy};
 pub use rate::Rate;
+pub use routes::DeadRoute;
 pub use secret::{Pem, Secret};
 pub use servers::{Nats, Redis, remembered_for};
 pub use services::{Admin, Ingest, Worker};
@@ -75,7 +80,7 @@ impl Config {
             .add_source(File::from_str(text, FileFormat::Toml))
             .add_source(Environment::with_prefix("HOOKONCE").separator("__").source(variables))
             .build()
-            .map_err(|error| anyhow!(without_excerpt(&error.to_string())))?
+            .map_err(|error| anyhow!(syntax::explain(&error.to_string())))?
             .try_deserialize()?;
         config.validate()?;
         Ok(config)
@@ -142,12 +147,4 @@ fn named<'a, T>(
         };
         format!("there is no {kind} `{name}`; add its table to the config{or_known}")
     })
-}
-
-/// A syntax error quotes its line, which may hold a secret.
-fn without_excerpt(error: &str) -> String {
-    let is_excerpt = |line: &&str| {
-        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
-    };
-    error.lines().filter(|line| !is_excerpt(line)).collect::<Vec<_>>().join(": ")
 }

@@ -7,6 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tracing::warn;
 
+use super::placeholder::{self, Unexpanded};
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = r#"expected text in quotes, {{ env = "NAME" }} or {{ file = "PATH" }}"#)]
@@ -30,6 +32,7 @@ impl Secret {
                 .to_owned(),
         };
         ensure!(!value.trim().is_empty(), "{key} is empty; give it a value");
+        ensure!(!placeholder::is_in(&value), Unexpanded(key.to_owned()));
         if value.trim() != value {
             warn!("{key} begins or ends with white space, which counts as part of it");
         }

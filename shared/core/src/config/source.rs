@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
-use hookonce_providers::{HmacSettings, Identity, Preset, Provider, Selectors, Settings};
+use hookonce_providers::{HmacSettings, Identity, Preset, Provider, Selectors, Settings, TypeFit};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 
@@ -34,12 +34,22 @@ pub struct Source {
 }
 
 impl Source {
-    /// Where ingest serves it, without a final slash.
+    /// Where ingest serves it, without a final slash. It may end in `/*`.
     pub fn path(&self, name: &Name) -> String {
         match &self.path {
             Some(path) => path.trim_end_matches('/').to_owned(),
             None => format!("/webhooks/{name}"),
         }
+    }
+
+    /// The path before a final `/*`, if it has one.
+    pub fn path_prefix(&self) -> Option<&str> {
+        self.path.as_ref()?.trim_end_matches('/').strip_suffix("/*")
+    }
+
+    /// Whether a pattern in `types` can match one of its events.
+    pub(super) fn type_fit(&self, pattern: &str) -> TypeFit {
+        if self.r#type.is_some() { TypeFit::Possible } else { self.provider.type_fit(pattern) }
     }
 
     pub fn max_body(&self) -> u64 {
@@ -67,6 +77,7 @@ impl Source {
             hmac: self.hmac.clone(),
             id: self.id.clone(),
             event_type: self.r#type.clone(),
+            has_path_suffix: self.path_prefix().is_some(),
             tolerance: self.tolerance.map(|tolerance| *tolerance),
             max_body: self.max_body(),
             forward_headers: self.forward_headers.to_vec(),
@@ -85,6 +96,10 @@ impl Source {
             ensure!(
                 path.starts_with('/') && plain,
                 r#"write `path` like "/hooks/stripe", with no query"#
+            );
+            ensure!(
+                !self.path_prefix().unwrap_or(path).contains('*'),
+                r#"`path` can have a `*` only as its whole last part, like "/chat/*""#
             );
             let taken = ["/healthz", "/readyz"].contains(&path.trim_end_matches('/'));
             ensure!(!taken, "`path` is a health check's; choose another");

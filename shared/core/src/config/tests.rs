@@ -120,3 +120,111 @@ fn a_missing_secret_fails_only_the_process_that_uses_it() {
     let error = source.open(name).err().unwrap().to_string();
     assert_eq!(error, "sources.shop.secret: set the environment variable HOOKONCE_TEST_UNSET");
 }
+
+#[test]
+fn an_unexpanded_variable_is_no_secret() {
+    let resolve = |value: &str| Secret::from(value).resolve("secret");
+    for value in [
+        "${STRIPE_SECRET}",
+        " ${stripe_secret}",
+        "${KEY:-whsec_1}",
+        "${env:KEY}",
+        "$STRIPE_SECRET",
+        "$TOKEN",
+        "$(KEY)",
+        "%API_KEY%",
+        "{{ .Values.key }}",
+        "${{ secrets.KEY }}",
+        "whsec_${KEY}",
+        "Bearer $API_TOKEN",
+        "ann:${PASSWORD}",
+        "redis://:${PASSWORD:?set it}@redis:6379",
+    ] {
+        let error = resolve(value).unwrap_err().to_string();
+        assert!(error.starts_with("secret ") && error.contains("{ env = "), "{value}: {error}");
+        assert!(!error.contains(value.trim()), "{error}");
+    }
+    for value in [
+        "pa$$word",
+        "$ecret",
+        "$K7QX29ZA",
+        "$2b$12$Ab",
+        "a${b}c",
+        "x${Y",
+        "ann:$ECRET",
+        "%2F%",
+        "$",
+    ] {
+        assert_eq!(resolve(value).unwrap().expose_secret(), value);
+    }
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "${KEY}\n").unwrap();
+    assert!(
+        Secret::File { file: file.path().into() }.resolve("key").unwrap_err().is::<Unexpanded>()
+    );
+}
+
+#[test]
+fn a_character_that_only_looks_right_is_named() {
+    for (line, name) in [
+        ("secret\u{a0}= \"hunter2\"", "no-break space (U+00A0)"),
+        ("secret =\u{a0}\"hunter2\"", "no-break space (U+00A0)"),
+        ("secret = \"hunter2\"\u{202f}", "no-break space (U+202F)"),
+        ("\u{200b}secret = \"hunter2\"", "invisible character (U+200B)"),
+        ("secret = \u{201c}hunter2\u{201d}", "curly quote (U+201C)"),
+    ] {
+        let error = assert_refused(&format!("[sources.a]\n{line}"), &["line 2", name]);
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+    let innocent = assert_refused("secret = \"a\u{a0}b\" x # \u{a0}", &["line 1"]);
+    assert!(!innocent.contains("U+"), "{innocent}");
+}
+
+#[test]
+fn a_star_in_a_path_is_its_whole_last_part() {
+    let source = |path| format!("[sources.a]\nprovider = 'none'\npath = '{path}'");
+    for path in ["/chat*", "/*/chat", "/chat/**", "/*/*", "/chat/*.json"] {
+        assert_refused(&source(path), &["sources.a", "/chat/*"]);
+    }
+    for (path, prefix) in [("/chat/*", Some("/chat")), ("/*", Some("")), ("/chat", None)] {
+        assert_eq!(Config::parse(&source(path)).unwrap().sources["a"].path_prefix(), prefix);
+    }
+}
+
+#[test]
+fn a_route_that_no_event_can_take_is_found() {
+    let verdict = |sources: &str, types: &str| {
+        let config = Config::parse(&format!(
+            "sources.plain.provider = 'none'
+             sources.typed = {{ provider = 'none', type = 'body:/type' }}
+             sources.gh.provider = 'github'
+             sources.stripe.provider = 'stripe'
+             sources.adyen.provider = 'adyen'
+             destinations.d = {{ sources = [{sources}], types = [{types}], url = 'http://app' }}"
+        ));
+        match config.unwrap().dead_routes().first() {
+            None => "ok",
+            Some(route) if route.is_total => "dead",
+            Some(_) => "doubtful",
+        }
+    };
+    for (sources, types, expected) in [
+        ("'plain'", "'charge:confirmed'", "dead"),
+        ("'plain'", "'*'", "ok"),
+        ("'typed'", "'charge:confirmed'", "ok"),
+        ("'plain', 'typed'", "'a'", "doubtful"),
+        ("'gh'", "'push', 'pull_request.*', 'issues.opened', '*.closed', 'pull_*'", "ok"),
+        ("'gh'", "'repository_dispatch.Deploy v1.2'", "ok"),
+        ("'gh'", "'pull_request/opened'", "dead"),
+        ("'gh'", "'Push', 'push.*', 'issues.opened.x', 'issues.'", "dead"),
+        ("'gh'", "'push', 'pull_request:opened'", "doubtful"),
+        ("'gh'", "'pull_requests'", "doubtful"),
+        ("'gh', 'stripe'", "'push', 'invoice.paid'", "ok"),
+        ("'stripe'", "'Invoice.Paid', 'invoice/paid'", "dead"),
+        ("'adyen'", "'authorisation'", "dead"),
+        ("'adyen'", "'CAPTURE*'", "ok"),
+    ] {
+        assert_eq!(verdict(sources, types), expected, "{sources}: {types}");
+    }
+}
