@@ -4,6 +4,7 @@
 mod certificates;
 mod http;
 mod link;
+mod pgbouncer;
 mod pipeline;
 mod port;
 mod process;
@@ -13,6 +14,7 @@ mod wait;
 
 pub use certificates::Certificates;
 pub use link::Link;
+pub use pgbouncer::PgBouncer;
 pub use pipeline::{Pipeline, Service, event_id};
 pub use port::free_port;
 pub use process::{Process, binary, search_path};

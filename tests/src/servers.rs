@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use crate::{Certificates, Process, Signal, free_port, search_path, until, until_some};
 
-async fn listening(server: &mut Process, port: u16) {
+pub(crate) async fn listening(server: &mut Process, port: u16) {
     until(&format!("port {port} is open"), async || {
         assert!(server.is_running(), "the server has ended");
         TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok()
