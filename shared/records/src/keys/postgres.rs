@@ -7,7 +7,8 @@ use anyhow::{anyhow, bail, ensure};
 use deadpool_postgres::{Object, Pool};
 use hookonce_core::config::{Pem, Secret};
 use tokio::time::timeout;
-use tokio_postgres::{Row, error::SqlState, types::ToSql};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Row, error::SqlState};
 
 use super::{Columns, Found, Held, Owner, Standing, VERSION};
 use crate::postgres::{ensure_table, pool};
@@ -30,7 +31,7 @@ static WRITE: LazyLock<String> = LazyLock::new(|| {
 const IS_HELD: &str = "space = $1 AND version = $2 AND state IN ('running', 'held')
     AND lease_until <= now() AND expires_at > now()";
 
-type Parameters<'a> = [&'a (dyn ToSql + Sync)];
+type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 #[derive(Clone)]
 pub struct InPostgres {
@@ -55,19 +56,19 @@ impl InPostgres {
         keep: Duration,
     ) -> anyhow::Result<Option<Found>> {
         let parameters: &Parameters = &[
-            &&*self.space,
-            &owner.id,
-            &VERSION,
-            &owner.token.as_str(),
-            &owner.fingerprint,
-            &owner.key,
-            &owner.request,
-            &new.state,
-            &new.cause,
-            &new.response,
-            &new.lease.as_secs_f64(),
-            &keep.as_secs_f64(),
-            &new.take_over,
+            (&&*self.space, Type::TEXT),
+            (&owner.id, Type::TEXT),
+            (&VERSION, Type::INT4),
+            (&owner.token.as_str(), Type::TEXT),
+            (&owner.fingerprint, Type::TEXT),
+            (&owner.key, Type::TEXT),
+            (&owner.request, Type::TEXT),
+            (&new.state, Type::TEXT),
+            (&new.cause, Type::TEXT),
+            (&new.response, Type::BYTEA),
+            (&new.lease.as_secs_f64(), Type::FLOAT8),
+            (&keep.as_secs_f64(), Type::FLOAT8),
+            (&new.take_over, Type::BOOL),
         ];
         // No row means that a racing write won, and the next look will see it.
         for _ in 0..5 {
@@ -97,17 +98,21 @@ impl InPostgres {
                 token: row.try_get("token")?,
             })
         };
-        self.query(&select, &[&&*self.space, &VERSION]).await?.iter().map(read).collect()
+        let parameters: &Parameters = &[(&&*self.space, Type::TEXT), (&VERSION, Type::INT4)];
+        self.query(&select, parameters).await?.iter().map(read).collect()
     }
 
     pub async fn release(&self, held: &Held) -> anyhow::Result<bool> {
         let delete = format!(
             "DELETE FROM hookonce_idempotency WHERE {IS_HELD} AND id = $3 AND token = $4 RETURNING 1"
         );
-        Ok(!self
-            .query(&delete, &[&&*self.space, &VERSION, &held.id, &held.token])
-            .await?
-            .is_empty())
+        let parameters: &Parameters = &[
+            (&&*self.space, Type::TEXT),
+            (&VERSION, Type::INT4),
+            (&held.id, Type::TEXT),
+            (&held.token, Type::TEXT),
+        ];
+        Ok(!self.query(&delete, parameters).await?.is_empty())
     }
 
     /// Takes every proxy's rows, so that those of one which was retired go too.
@@ -136,7 +141,7 @@ impl InPostgres {
         let client = self.pool.get().await.map_err(|error| {
             anyhow!("cannot connect to PostgreSQL: {}", anyhow!(error).root_cause())
         })?;
-        let run = async || client.query(&client.prepare_cached(sql).await?, parameters).await;
+        let run = || client.query_typed(sql, parameters);
         let run_on_table = async {
             match run().await {
                 Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {

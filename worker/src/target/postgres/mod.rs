@@ -1,6 +1,7 @@
 //! SQL that commits together with an inbox row, so that its effect happens exactly once
 //! whatever becomes of Redis or the worker.
 
+mod failure;
 mod prune;
 
 use std::time::Duration;
@@ -8,9 +9,11 @@ use std::time::Duration;
 use deadpool_postgres::{Object, Pool};
 use hookonce_core::config::{self, Config, Name, remembered_for};
 use hookonce_records::postgres::{ensure_table, pool};
+use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{ToSql, Type};
 
+use self::failure::failure;
 use crate::Event;
 use crate::outcome::{Outcome, Report};
 
@@ -22,10 +25,14 @@ const ADMIT: &str = "
     VALUES ($1, $2, $3, now() + make_interval(secs => $4))
     ON CONFLICT (idempotency_key) DO NOTHING";
 
+type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
+
 pub struct Postgres {
     pool: Pool,
     destination: Name,
     begin: String,
+    /// For a connection and the start of its transaction.
+    patience: Duration,
     sql: String,
     retention: Duration,
 }
@@ -43,19 +50,21 @@ impl Postgres {
     pub fn new(settings: &config::Postgres, name: &Name, config: &Config) -> anyhow::Result<Self> {
         let destination = &config.destinations[name];
         let limit = destination.timeout.as_millis().min(i32::MAX as u128);
+        let patience = *destination.timeout / 2;
         Ok(Self {
             pool: pool(
                 "postgres.url",
                 &settings.url,
                 settings.ca.as_ref(),
                 destination.concurrency,
-                *destination.timeout / 2,
+                patience,
             )?,
             destination: name.clone(),
             // So that a frozen or vanished worker cannot keep its locks.
             begin: format!(
                 "BEGIN; SET LOCAL statement_timeout = {limit}; SET LOCAL idle_in_transaction_session_timeout = {limit}"
             ),
+            patience,
             sql: settings.sql.clone(),
             retention: *config.nats.retention,
         })
@@ -66,13 +75,12 @@ impl Postgres {
             return Report::new(Outcome::Refused, "the body is not UTF-8 text");
         };
         let mut borrowed = Borrowed(None);
-        let client = match self.pool.get().await {
-            Ok(client) => borrowed.0.insert(client),
+        let begun = timeout(self.patience, self.begin(&mut borrowed)).await;
+        let client = match begun.unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in time"))) {
+            Ok(client) => client,
             Err(error) => {
-                return Report::new(
-                    Outcome::Unreachable,
-                    format!("cannot connect: {}", anyhow::anyhow!(error).root_cause()),
-                );
+                let summary = format!("cannot connect: {}", error.root_cause());
+                return Report::new(Outcome::Unreachable, summary);
             }
         };
         let is_new = match self.transact(client, event, body).await {
@@ -87,51 +95,47 @@ impl Postgres {
             .with_answer(None, if is_new { b"" } else { b"already in the inbox" })
     }
 
-    /// All but the commit. Gives whether the event was new.
+    /// A pooler takes a connection though its server is down, so only this shows that one is there.
+    async fn begin<'a>(&self, borrowed: &'a mut Borrowed) -> anyhow::Result<&'a Object> {
+        let client = borrowed.0.insert(self.pool.get().await?);
+        client.batch_execute(&self.begin).await?;
+        Ok(client)
+    }
+
+    /// All between the start and the commit. Gives whether the event was new.
     async fn transact(
         &self,
         client: &Object,
         event: &Event,
         body: &str,
     ) -> Result<bool, tokio_postgres::Error> {
-        let admit = match client.prepare_cached(ADMIT).await {
-            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
-                ensure_table(client, "hookonce_inbox", CREATE).await?;
-                client.prepare_cached(ADMIT).await?
-            }
-            prepared => prepared?,
-        };
-        let sql = client.prepare_typed_cached(&self.sql, &[const { Type::TEXT }; 4]).await?;
         let keep =
             remembered_for(self.retention, event.message.envelope.dedup_window()).as_secs_f64();
-
-        client.batch_execute(&self.begin).await?;
-        let is_new = client
-            .execute(&admit, &[&event.idempotency_key(), &&*self.destination, &event.id(), &keep])
-            .await?
-            == 1;
+        let row: &Parameters = &[
+            (&event.idempotency_key(), Type::TEXT),
+            (&&*self.destination, Type::TEXT),
+            (&event.id(), Type::TEXT),
+            (&keep, Type::FLOAT8),
+        ];
+        let admitted = match client.execute_typed(ADMIT, row).await {
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
+                client.batch_execute("ROLLBACK").await?;
+                ensure_table(client, "hookonce_inbox", CREATE).await?;
+                client.batch_execute(&self.begin).await?;
+                client.execute_typed(ADMIT, row).await?
+            }
+            admitted => admitted?,
+        };
+        let is_new = admitted == 1;
         if is_new {
-            client
-                .execute(&sql, &[&event.id(), &event.source(), &event.event_type(), &body])
-                .await?;
+            let event: &Parameters = &[
+                (&event.id(), Type::TEXT),
+                (&event.source(), Type::TEXT),
+                (&event.event_type(), Type::TEXT),
+                (&body, Type::TEXT),
+            ];
+            client.execute_typed(&self.sql, event).await?;
         }
         Ok(is_new)
     }
-}
-
-/// `if_cut_off` is the outcome when the connection, not the statement, failed.
-fn failure(error: &tokio_postgres::Error, if_cut_off: Outcome) -> Report {
-    let Some(error) = error.as_db_error() else {
-        return Report::new(if_cut_off, format!("PostgreSQL: {error}"));
-    };
-    let code = error.code().code();
-    let (outcome, what) = match code.get(..2) {
-        Some("22") => (Outcome::Refused, "the event's data does not fit the SQL"),
-        Some("08" | "57") => (if_cut_off, error.message()),
-        Some("42") => (Outcome::Failed, error.message()),
-        // Other messages may quote the payload.
-        _ => (Outcome::Failed, "the SQL failed"),
-    };
-    Report::new(outcome, format!("SQLSTATE {code}: {what}"))
-        .with_answer(None, error.message().as_bytes())
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use futures_util::TryStreamExt;
 use hookonce_core::streams::{Stream, Streams};
 use tokio::time::{sleep, timeout};
-use tokio_postgres::{error::SqlState, types::ToSql};
+use tokio_postgres::{error::SqlState, types::Type};
 use tracing::warn;
 
-use super::Postgres;
+use super::{Parameters, Postgres};
 
 /// Well before their expiry, which a replay could otherwise fall just after.
 const RENEW: &str = "
@@ -43,7 +43,9 @@ impl Postgres {
             }
         }
         self.renew_for_letters(streams).await?;
-        while self.change(PRUNE, &[&&*self.destination, &oldest]).await? > 0 {}
+        let parameters: &Parameters =
+            &[(&&*self.destination, Type::TEXT), (&oldest, Type::TIMESTAMPTZ)];
+        while self.change(PRUNE, parameters).await? > 0 {}
         Ok(())
     }
 
@@ -55,14 +57,19 @@ impl Postgres {
         let keep = self.retention.as_secs_f64();
         while let Some(letters) = letters.try_next().await.map_err(|error| error.1)? {
             let ids = letters.iter().filter_map(|(subject, _)| subject.strip_prefix(&subjects));
-            self.change(RENEW, &[&&*self.destination, &Vec::from_iter(ids), &keep]).await?;
+            let parameters: &Parameters = &[
+                (&&*self.destination, Type::TEXT),
+                (&Vec::from_iter(ids), Type::TEXT_ARRAY),
+                (&keep, Type::FLOAT8),
+            ];
+            self.change(RENEW, parameters).await?;
         }
         Ok(())
     }
 
     /// Gives the number of rows changed, which is none before the table is made.
-    async fn change(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> anyhow::Result<u64> {
-        match self.pool.get().await?.execute(sql, parameters).await {
+    async fn change(&self, sql: &str, parameters: &Parameters<'_>) -> anyhow::Result<u64> {
+        match self.pool.get().await?.execute_typed(sql, parameters).await {
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
             changed => Ok(changed?),
         }

@@ -1,4 +1,9 @@
 //! A pool of PostgreSQL connections.
+//!
+//! Behind a pooler such as PgBouncer, each transaction may run in a session that other clients
+//! share. So use only the `*_typed` calls, which prepare no named statement, and `SET LOCAL`.
+
+mod url;
 
 use std::time::Duration;
 
@@ -6,7 +11,7 @@ use anyhow::{Context, anyhow};
 use deadpool_postgres::{Manager, ManagerConfig, Pool, RecyclingMethod, Runtime};
 use hookonce_core::config::{Pem, Secret};
 use secrecy::ExposeSecret;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::{config::SslMode, types::Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// Connects on first use, and waits up to `patience` for a connection. `key` names the setting in errors.
@@ -17,18 +22,14 @@ pub fn pool(
     size: usize,
     patience: Duration,
 ) -> anyhow::Result<Pool> {
-    // TLS here always checks the certificate and the host, so libpq's stricter modes need no more.
-    let url = (url.resolve(key)?.expose_secret().trim())
-        .replace("sslmode=verify-full", "sslmode=require")
-        .replace("sslmode=verify-ca", "sslmode=require");
-    let mut config: tokio_postgres::Config = url.parse().map_err(|_| {
-        anyhow!(
-            "{key}: write the URL like postgres://user:password@host:5432/database?sslmode=require"
-        )
-    })?;
-    let ca = Pem::certificates(ca, key)?;
+    let url::Url { mut config, ca_file } = url::parse(url.resolve(key)?.expose_secret().trim())
+        .map_err(|why| anyhow!("{key}: {why}"))?;
+    let mut ca = Pem::certificates(ca, key)?;
     if ca.is_some() {
         config.ssl_mode(SslMode::Require);
+    } else if let Some(file) = ca_file {
+        let unreadable = || format!("{key}: cannot read the file in `sslrootcert`");
+        ca = Some(std::fs::read(file).with_context(unreadable)?);
     }
     let tls = MakeRustlsConnect::new(
         hookonce_core::tls::client_config(ca.as_deref()).context(key.to_owned())?,
@@ -53,7 +54,8 @@ pub async fn ensure_table(
     table: &str,
     create: &str,
 ) -> Result<(), tokio_postgres::Error> {
-    if client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&table]).await?.get(0) {
+    let exists = "SELECT to_regclass($1) IS NOT NULL";
+    if client.query_typed_one(exists, &[(&table, Type::TEXT)]).await?.get(0) {
         return Ok(());
     }
     client

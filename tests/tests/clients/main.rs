@@ -1,0 +1,5 @@
+//! hookonce as a client of other people's servers: PostgreSQL, its poolers, and HTTP.
+#![allow(clippy::unwrap_used, reason = "these are tests")]
+
+mod pgbouncer;
+mod postgres;
