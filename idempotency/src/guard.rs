@@ -7,25 +7,30 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use hookonce_core::config::KeyRules;
-use hookonce_records::keys::{Found, Keys, Owner, Standing};
+use hookonce_records::keys::Keys;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::{Instrument, debug, warn, warn_span};
 
 use crate::body::{self, Read};
-use crate::lease::{Claim, Lease, Verdict};
-use crate::run::{Ran, run};
-use crate::{key::Key, metrics::Metrics, refusal::Refusal, response};
+use crate::{asked::Asked, key::Key, lease::Lease, metrics::Metrics, once::Once, refusal::Refusal};
 
 /// Keyed requests that are being read or run, or whose verdict is not yet written.
 const MAX_IN_FLIGHT: usize = 4096;
+/// The part of those that may be repeats which wait. More get 409 at once.
+const MAX_WAITING: usize = 1024;
+
+/// Marks a request that runs under a key, and so under the guard's own deadlines.
+#[derive(Clone, Copy)]
+pub struct Keyed;
 
 #[derive(Clone)]
 pub struct Guard {
     pub keys: Keys,
     pub rules: KeyRules,
     pub metrics: Metrics,
+    pub waiting_room: Arc<Semaphore>,
     room: Arc<Semaphore>,
     tasks: TaskTracker,
     sweeper: Arc<OnceLock<AbortOnDropHandle<()>>>,
@@ -33,8 +38,15 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(keys: Keys, rules: KeyRules, metrics: Metrics) -> Self {
-        let room = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
-        Self { keys, rules, metrics, room, tasks: TaskTracker::new(), sweeper: Arc::default() }
+        Self {
+            keys,
+            rules,
+            metrics,
+            waiting_room: Arc::new(Semaphore::new(MAX_WAITING)),
+            room: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            tasks: TaskTracker::new(),
+            sweeper: Arc::default(),
+        }
     }
 
     pub async fn answer<F>(
@@ -46,7 +58,7 @@ impl Guard {
         F: Future<Output = Response> + Send,
     {
         let arrived = Instant::now();
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let key = match Key::of(&head, &self.rules) {
             Ok(Some(key)) => key,
             Ok(None) => {
@@ -68,12 +80,14 @@ impl Guard {
             Err(refusal) => return self.refuse(refusal, arrived),
         };
         // The drain could cut off a request that starts this late.
-        if self.tasks.is_closed() {
+        if self.is_stopping() {
             return self.refuse(Refusal::Stopping, arrived);
         }
         self.start_sweeping();
 
-        let owner = key.owner(&head, &body);
+        let asked = Asked::new(&key, &head, &body, &self.rules.scope).await;
+        let owner = key.owner(&head, &asked);
+        head.extensions.insert(Keyed);
         let span = warn_span!("idempotency", id = owner.id);
         let (reply, replied) = oneshot::channel();
         let guard = self.clone();
@@ -81,7 +95,9 @@ impl Guard {
         let task = async move {
             guard.metrics.in_flight.inc();
             let call = async move { inner(Request::from_parts(head, body.into())).await };
-            guard.once(owner, call, arrived, reply).await;
+            Once { lease: Lease { guard: &guard, owner }, asked, arrived }
+                .answer(call, reply)
+                .await;
             guard.metrics.in_flight.dec();
             drop(place);
         };
@@ -101,41 +117,11 @@ impl Guard {
         }
     }
 
-    async fn once(
-        &self,
-        owner: Owner,
-        call: impl Future<Output = Response>,
-        arrived: Instant,
-        reply: oneshot::Sender<Response>,
-    ) {
-        let lease = Lease { guard: self, owner };
-        match lease.claim().await {
-            Claim::Won => {
-                let Ran { verdict, outcome, response } =
-                    lease.keep_during(run(call, &self.rules)).await;
-                // Record first, so that a client which repeats on the spot finds the verdict.
-                let answer = || {
-                    self.metrics.answered(outcome, arrived);
-                    _ = reply.send(response);
-                };
-                lease.settle(&verdict, answer).await;
-            }
-            Claim::Found(found) => {
-                let response = repeat(found, &lease.owner)
-                    .inspect(|_| self.metrics.answered("replayed", arrived))
-                    .unwrap_or_else(|refusal| self.refuse(refusal, arrived));
-                _ = reply.send(response);
-            }
-            Claim::Unanswered => {
-                // It holds the body, and the store may stay away for long.
-                drop(call);
-                _ = reply.send(self.refuse(Refusal::StoreAway, arrived));
-                lease.settle(&Verdict::Release, || ()).await;
-            }
-        }
+    pub fn is_stopping(&self) -> bool {
+        self.tasks.is_closed()
     }
 
-    fn refuse(&self, refusal: Refusal, arrived: Instant) -> Response {
+    pub fn refuse(&self, refusal: Refusal, arrived: Instant) -> Response {
         debug!(reason = refusal.reason(), "refused: {refusal}");
         self.metrics.answered(refusal.reason(), arrived);
         refusal.into_response()
@@ -167,19 +153,5 @@ impl Guard {
         if timeout(*self.rules.timeout + Duration::from_secs(5), drained).await.is_err() {
             warn!(unrecorded = self.tasks.len(), "drain timed out; see `hookonce proxy list`");
         }
-    }
-}
-
-/// The answer to a request whose key has a record.
-fn repeat(found: Found, owner: &Owner) -> Result<Response, Refusal> {
-    match found.standing {
-        Standing::Newer(version) => {
-            warn!(version, "the key's record has a newer format; upgrade hookonce");
-            Err(Refusal::Unreadable)
-        }
-        _ if found.fingerprint != owner.fingerprint => Err(Refusal::Mismatch),
-        Standing::Stored(stored) => response::replay(stored),
-        Standing::Running | Standing::Released => Err(Refusal::Running),
-        Standing::Held => Err(Refusal::Held),
     }
 }

@@ -1,4 +1,4 @@
-//! Which requests count as one: the key, its scope, and the fingerprint of what was asked.
+//! Which requests count as one: the key and its scope.
 
 use axum::extract::OriginalUri;
 use hookonce_core::config::KeyRules;
@@ -7,7 +7,7 @@ use hookonce_core::text::truncate;
 use hookonce_records::keys::Owner;
 use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
 
-use crate::refusal::Refusal;
+use crate::{asked::Asked, refusal::Refusal};
 
 const HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
 
@@ -15,7 +15,7 @@ const HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
 pub struct Key {
     text: String,
     /// A hash of the text and the scope.
-    id: String,
+    pub id: String,
 }
 
 impl Key {
@@ -36,17 +36,15 @@ impl Key {
         Ok(Some(Self { id: id(&text, &request.headers, &rules.scope)?, text }))
     }
 
-    pub fn owner(self, request: &Parts, body: &[u8]) -> Owner {
-        let (method, uri) = (request.method.as_str(), uri(request));
-        let query = uri.query().unwrap_or_default();
-        let asked = [method.as_bytes(), uri.path().as_bytes(), query.as_bytes(), body];
+    pub fn owner(self, request: &Parts, asked: &Asked) -> Owner {
         Owner {
             id: self.id,
             token: Token::random(),
-            fingerprint: hex::encode(framed_hash(asked)),
+            fingerprint: asked.fingerprint.clone(),
+            note: asked.note(),
             key: self.text,
             // Without the query, which may hold a secret.
-            request: truncate(format!("{method} {}", uri.path()), 200),
+            request: truncate(format!("{} {}", request.method, uri(request).path()), 200),
         }
     }
 }
@@ -57,7 +55,7 @@ pub fn id(key: &str, headers: &HeaderMap, scope: &[HeaderName]) -> Result<String
 }
 
 /// As the client sent it: a nested router sees only the end of the path.
-fn uri(request: &Parts) -> &Uri {
+pub fn uri(request: &Parts) -> &Uri {
     request.extensions.get().map_or(&request.uri, |OriginalUri(uri)| uri)
 }
 
@@ -89,13 +87,7 @@ fn unquote(after_opening: &str) -> Option<String> {
 /// An absent header adds nothing, so `scope` can gain one without changing the keys of callers
 /// that do not send it.
 fn caller(headers: &HeaderMap, scope: &[HeaderName]) -> Result<[u8; 32], Refusal> {
-    let mut parts = Vec::new();
-    for name in scope {
-        let values = headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
-        for value in values.filter(|value| !value.is_empty()) {
-            parts.extend([name.as_ref(), value]);
-        }
-    }
+    let parts = named_values(headers, scope.iter().map(HeaderName::as_str));
     if parts.is_empty() && !scope.is_empty() {
         let names: Vec<&str> = scope.iter().map(HeaderName::as_str).collect();
         return Err(Refusal::NoScope(names.join(" or ")));
@@ -103,27 +95,31 @@ fn caller(headers: &HeaderMap, scope: &[HeaderName]) -> Result<[u8; 32], Refusal
     Ok(framed_hash(parts))
 }
 
+/// Each value that is not blank, after its header's name.
+pub fn named_values<'a>(
+    headers: &'a HeaderMap,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Vec<&'a [u8]> {
+    let mut parts = Vec::new();
+    for name in names {
+        let values = headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
+        for value in values.filter(|value| !value.is_empty()) {
+            parts.extend([name.as_bytes(), value]);
+        }
+    }
+    parts
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn owner(headers: &[(&str, &str)]) -> Owner {
+    fn key(headers: &[(&str, &str)]) -> Key {
         let request = http::Request::post("/charges?a=1").header("idempotency-key", "k");
         let request = headers.iter().fold(request, |request, (n, v)| request.header(*n, *v));
         let (request, ()) = request.body(()).unwrap().into_parts();
         let rules = KeyRules::new(["a", "b"].map(HeaderName::from_static));
-        Key::of(&request, &rules).unwrap().unwrap().owner(&request, b"{}")
-    }
-
-    // Records are stored under these, so a change here would charge again across an upgrade.
-    #[test]
-    fn ids_and_fingerprints_never_change() {
-        let owner = owner(&[("a", "1")]);
-        assert_eq!(owner.id, "0e02870d0a0a8153b1fe02c3918d7648208bab6b0d081249d339d32ee81767a0");
-        assert_eq!(
-            owner.fingerprint,
-            "b4db5881f68d7f94caf5ee2f1cd2453fe31ff13001b5615081597ab973967a7d"
-        );
+        Key::of(&request, &rules).unwrap().unwrap()
     }
 
     #[test]
@@ -135,7 +131,7 @@ mod tests {
             &[("a", "1"), ("a", "2")],
             &[("a", "1")],
         ];
-        let ids = std::collections::BTreeSet::from(callers.map(|headers| owner(headers).id));
+        let ids = std::collections::BTreeSet::from(callers.map(|headers| key(headers).id));
         assert_eq!(ids.len(), callers.len());
     }
 

@@ -28,8 +28,9 @@ pub struct Idempotency<S> {
     inner: S,
 }
 
-/// What becomes of a key when nobody can tell whether its request took effect: it timed out, it
-/// panicked, its response broke off, or its process died.
+/// What becomes of a key when nobody can tell whether its request took effect: it never answered,
+/// it panicked, its response broke off, its process died, or it was answered 408, 502, 504 or a
+/// 503 without `Retry-After`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnUnknown {
@@ -43,6 +44,8 @@ pub enum OnUnknown {
 impl IdempotencyLayer {
     /// `scope` is the headers that name the caller, so that no caller is replayed another's
     /// response. A keyed request with none of them gets 400. With `[]`, all callers share keys.
+    /// A repeat that lacks only some of them must have the first's `Authorization`, or without one
+    /// its `Cookie`, or it gets 403.
     ///
     /// Choose headers that stay the same between retries: with a token that was refreshed, a retry
     /// counts as a new request.
@@ -68,11 +71,26 @@ impl IdempotencyLayer {
         self.with(|rules| rules.ttl = Period::nearest(ttl))
     }
 
-    /// How long a keyed request may run. Its future is then dropped, and its outcome is unknown.
-    /// The default is 60 seconds.
+    /// How long a keyed request may run before its caller gets 504. It then runs on for
+    /// [`late_answer`](Self::late_answer). The default is 60 seconds.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with(|rules| rules.timeout = Period::nearest(timeout))
+    }
+
+    /// How long a request may go on after the timeout. Meanwhile repeats get 409, and a response
+    /// is stored for them. After that its future is dropped, and its outcome is unknown. The default
+    /// is four times the timeout, and zero drops it at the timeout.
+    #[must_use]
+    pub fn late_answer(self, late_answer: Duration) -> Self {
+        self.with(|rules| rules.late_answer = Some(late_answer.min(*Period::nearest(late_answer))))
+    }
+
+    /// How long a repeat waits for the request that is running under its key, before it gets 409.
+    /// The default is not at all.
+    #[must_use]
+    pub fn wait(self, wait: Duration) -> Self {
+        self.with(|rules| rules.wait = wait)
     }
 
     /// The largest body of a keyed request, and of a stored response. A larger request gets 413.
@@ -88,11 +106,11 @@ impl IdempotencyLayer {
     }
 
     /// The statuses that mean nothing was done. They are not stored, so a retry runs. The default
-    /// is 401, 403, 408, 429 and 503.
+    /// is 307, 308, 401, 403 and 429. A 503 with `Retry-After` always counts as one.
     ///
     /// # Panics
     ///
-    /// If one is not from 400 to 599, as a retry would then repeat a success.
+    /// If one is not 307, 308 or from 400 to 599, as a retry would then repeat a success.
     #[track_caller]
     #[must_use]
     pub fn release_on(self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use hookonce_core::config::OnUnknown;
 use hookonce_records::keys::{Found, Owner, Step};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
@@ -37,9 +36,8 @@ pub struct Lease<'a> {
 }
 
 impl Lease<'_> {
-    pub async fn claim(&self) -> Claim {
+    pub async fn claim(&self, take_over: bool) -> Claim {
         let (asked, rules) = (Instant::now(), &self.guard.rules);
-        let take_over = rules.on_unknown == OnUnknown::Retry;
         let step = Step::Run { lease: LEASE.max(*rules.timeout), take_over };
         let mut answer = self.write(step).await;
         // A quick failure is most often a connection that died while it was idle.
@@ -109,7 +107,7 @@ impl Lease<'_> {
         }
     }
 
-    async fn write(&self, step: Step<'_>) -> anyhow::Result<Option<Found>> {
+    pub async fn write(&self, step: Step<'_>) -> anyhow::Result<Option<Found>> {
         let Guard { keys, rules, metrics, .. } = self.guard;
         let keep = if matches!(step, Step::Release) { KEEP_RELEASED } else { *rules.ttl };
         keys.write(&self.owner, step, keep).await.inspect_err(|_| _ = metrics.store_errors.inc())

@@ -20,22 +20,28 @@
 //! |---|---|
 //! | the first with its key | runs to the end, even if the client hangs up; its response is stored |
 //! | a repeat of a finished one | the stored response, with `Idempotent-Replayed: true` |
-//! | a repeat of a running one | 409 |
-//! | the same key with another method, path, query or body | 422 |
+//! | a repeat of a running one | 409, unless it may [`wait`](IdempotencyLayer::wait) |
+//! | the same key with another method, path, query, body or account | 422 |
+//! | a repeat that lacks a `scope` header, with other credentials than the first | 403 |
 //! | any, while the store is away | 503, and that attempt does not run |
-//! | one that timed out, panicked or lost its process | 504; see [`OnUnknown`] |
+//! | one that outlasts the timeout | 504, but it runs on; see [`late_answer`](IdempotencyLayer::late_answer) |
+//! | one that never answered, panicked or lost its process | 504; see [`OnUnknown`] |
 //!
 //! A replay does not reach the inner service, so put authentication outside this layer.
 #![warn(missing_docs)]
 
+mod asked;
 mod body;
 mod guard;
 mod key;
 mod layer;
 mod lease;
 mod metrics;
+mod multipart;
+mod once;
 #[doc(hidden)]
 pub mod proxy;
+mod redirect;
 mod refusal;
 mod response;
 mod run;

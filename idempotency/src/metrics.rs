@@ -13,6 +13,7 @@ pub struct Metrics {
     requests: Family<Outcome, Counter>,
     duration: Latencies<Outcome>,
     pub in_flight: Gauge,
+    pub late_answers: Counter,
     pub store_errors: Counter,
 }
 
@@ -22,6 +23,7 @@ impl Default for Metrics {
             requests: Family::default(),
             duration: latencies(),
             in_flight: Gauge::default(),
+            late_answers: Counter::default(),
             store_errors: Counter::default(),
         }
     }
@@ -45,6 +47,11 @@ impl Metrics {
             "in_flight",
             "Keyed requests that are running, or whose outcome is not yet recorded",
             self.in_flight.clone(),
+        );
+        registry.register(
+            "late_answers",
+            "Answers that came after `timeout`, and settled an unknown outcome",
+            self.late_answers.clone(),
         );
         registry.register("store_errors", "Failed writes to the store", self.store_errors.clone());
         registry

@@ -31,9 +31,13 @@ pub enum Refusal {
     #[error("a request with this Idempotency-Key is still running; send it again shortly")]
     Running,
     #[error(
-        "this Idempotency-Key was used with another method, path, query or body; a new request needs a new key"
+        "this Idempotency-Key was used with another method, path, query, body or account; send a retry exactly as it was first sent, as only a new request needs a new key"
     )]
     Mismatch,
+    #[error(
+        "this Idempotency-Key was used with other credentials, so this attempt was not run; the first may have taken effect, so do not send it under a new key, but with the first credentials, or look up its result"
+    )]
+    OtherCaller,
     #[error("the store of idempotency keys is away; {NOT_RUN}")]
     StoreAway,
     #[error("too many requests are in flight; {NOT_RUN}")]
@@ -50,6 +54,10 @@ pub enum Refusal {
     Held,
     #[error("it is unknown whether the request took effect; send it again with the same key")]
     Unknown,
+    #[error(
+        "the request is still running, so it is unknown whether it took effect; send it again with the same key to get its response"
+    )]
+    Late,
 }
 
 impl Refusal {
@@ -64,13 +72,14 @@ impl Refusal {
             Self::SlowBody => "too_slow",
             Self::Running => "running",
             Self::Mismatch => "mismatch",
+            Self::OtherCaller => "other_caller",
             Self::StoreAway => "store_away",
             Self::Overloaded => "overloaded",
             Self::Stopping => "stopping",
             Self::Unreadable => "unreadable",
             Self::NotKept(_) => "not_kept",
             Self::Held => "held",
-            Self::Unknown => "unknown",
+            Self::Unknown | Self::Late => "unknown",
         }
     }
 
@@ -83,6 +92,7 @@ impl Refusal {
             | Self::BrokenBody => StatusCode::BAD_REQUEST,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::SlowBody => StatusCode::REQUEST_TIMEOUT,
+            Self::OtherCaller => StatusCode::FORBIDDEN,
             Self::Running => StatusCode::CONFLICT,
             Self::Mismatch => StatusCode::UNPROCESSABLE_ENTITY,
             Self::StoreAway | Self::Overloaded | Self::Stopping | Self::Unreadable => {
@@ -90,14 +100,25 @@ impl Refusal {
             }
             // Not a 4xx, which clients take to mean that nothing was charged.
             Self::NotKept(_) => StatusCode::INSUFFICIENT_STORAGE,
-            Self::Held | Self::Unknown => StatusCode::GATEWAY_TIMEOUT,
+            Self::Held | Self::Unknown | Self::Late => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+
+    /// Stripe's name for this kind of error.
+    fn error_type(&self) -> &'static str {
+        match self {
+            Self::NoScope(_) | Self::TooLarge(_) | Self::BrokenBody | Self::SlowBody => {
+                "invalid_request_error"
+            }
+            _ if self.status().is_client_error() => "idempotency_error",
+            _ => "api_error",
         }
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let problem = Problem::new(self.status(), self.to_string());
+        let problem = Problem::new(self.status(), self.to_string()).error_type(self.error_type());
         match self.status() {
             StatusCode::CONFLICT | StatusCode::SERVICE_UNAVAILABLE => {
                 problem.retry_after(Duration::from_secs(1))

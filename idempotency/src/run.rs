@@ -1,15 +1,17 @@
 //! Running a first request, and deciding what that means for its key.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
-use hookonce_core::config::{KeyRules, OnUnknown};
+use hookonce_core::config::{KeyRules, OnUnknown, Period};
+use http::header;
 use tokio::time::timeout;
 use tracing::warn;
 
 use crate::body::{self, Read};
-use crate::{lease::Verdict, refusal::Refusal, response};
+use crate::{guard::Guard, lease::Verdict, refusal::Refusal, response};
 
 /// Marks a response that the proxy made up because the upstream gave none.
 #[derive(Clone, Copy)]
@@ -26,14 +28,44 @@ pub struct Ran {
     pub response: Response,
 }
 
-pub async fn run(call: impl Future<Output = Response>, rules: &KeyRules) -> Ran {
+/// An outcome that nobody can tell.
+struct Unknown {
+    cause: String,
+    /// For the first caller, if an answer came at all.
+    response: Option<Box<Response>>,
+}
+
+impl From<String> for Unknown {
+    fn from(cause: String) -> Self {
+        Self { cause, response: None }
+    }
+}
+
+/// Calls `timed_out` at the timeout, if it then listens on.
+pub async fn run(
+    call: impl Future<Output = Response>,
+    guard: &Guard,
+    timed_out: impl FnOnce(),
+) -> Ran {
+    let (rules, late_answer) = (&guard.rules, guard.rules.late_answer());
     // Nothing that the call touched is used after its panic.
-    let call = AssertUnwindSafe(async { judge(call.await, rules).await }).catch_unwind();
-    let cause = match timeout(*rules.timeout, call).await {
+    let mut call = pin!(AssertUnwindSafe(async { judge(call.await, rules).await }).catch_unwind());
+    let mut ended = timeout(*rules.timeout, &mut call).await;
+    if ended.is_err() && !late_answer.is_zero() {
+        warn!("no whole response in {}; listening for a late one", rules.timeout);
+        timed_out();
+        ended = timeout(late_answer, &mut call).await;
+        if let Ok(Ok(Ok(_))) = ended {
+            guard.metrics.late_answers.inc();
+        }
+    }
+    let Unknown { cause, response } = match ended {
         Ok(Ok(Ok(ran))) => return ran,
-        Ok(Ok(Err(cause))) => cause,
-        Ok(Err(_panic)) => "the service panicked".into(),
-        Err(_) => format!("no whole response in {}", rules.timeout),
+        Ok(Ok(Err(unknown))) => unknown,
+        Ok(Err(_panic)) => String::from("the service panicked").into(),
+        Err(_) => {
+            format!("no whole response in {}", Period::nearest(*rules.timeout + late_answer)).into()
+        }
     };
     let (verdict, refusal) = match rules.on_unknown {
         OnUnknown::Hold => {
@@ -45,19 +77,27 @@ pub async fn run(call: impl Future<Output = Response>, rules: &KeyRules) -> Ran 
             (Verdict::Release, Refusal::Unknown)
         }
     };
-    Ran { verdict, outcome: Refusal::Unknown.reason(), response: refusal.into_response() }
+    let response = response.map_or_else(|| refusal.into_response(), |response| *response);
+    Ran { verdict, outcome: Refusal::Unknown.reason(), response }
 }
 
-/// The error says why the outcome is unknown.
-async fn judge(response: Response, rules: &KeyRules) -> Result<Ran, String> {
+async fn judge(response: Response, rules: &KeyRules) -> Result<Ran, Unknown> {
     let status = response.status();
+    let code = status.as_u16();
+    // A server that says when to come back has turned the request away.
+    let is_turned_away = code == 503 && response.headers().contains_key(header::RETRY_AFTER);
     match response.extensions().get() {
-        Some(&Unanswered::Unknown(cause)) => return Err(cause.into()),
+        Some(&Unanswered::Unknown(cause)) => return Err(String::from(cause).into()),
         Some(Unanswered::Unreached) => {
             return Ok(Ran { verdict: Verdict::Release, outcome: "unreachable", response });
         }
-        None if rules.release_on.contains(&status.as_u16()) => {
+        None if is_turned_away || rules.release_on.contains(&code) => {
             return Ok(Ran { verdict: Verdict::Release, outcome: "released", response });
+        }
+        // A mesh or a middleware says these when it gives up on a handler that may go on.
+        None if matches!(code, 408 | 502..=504) => {
+            let cause = format!("the answer was {status}");
+            return Err(Unknown { cause, response: Some(response.into()) });
         }
         None => {}
     }
@@ -68,7 +108,7 @@ async fn judge(response: Response, rules: &KeyRules) -> Result<Ran, String> {
             warn!("the response is over `max_body` ({}), so it cannot be replayed", rules.max_body);
             (response::encode_too_large(status), "not_kept", body)
         }
-        Err(_) => return Err(format!("a response with status {} broke off", status.as_u16())),
+        Err(_) => return Err(format!("a response with status {code} broke off").into()),
     };
     Ok(Ran { verdict: Verdict::Store(stored), outcome, response: Response::from_parts(head, body) })
 }

@@ -10,6 +10,7 @@ mod port;
 mod process;
 mod servers;
 mod sink;
+mod tls;
 mod wait;
 
 pub use certificates::Certificates;
@@ -21,6 +22,7 @@ pub use process::{Process, binary, search_path};
 pub use rustix::process::Signal;
 pub use servers::{Nats, Postgres, Redis};
 pub use sink::{Call, Gate, Sink};
+pub use tls::tls_before;
 pub use wait::{until, until_some};
 
 pub use self::http::{Answer, get, post, send};

@@ -2,11 +2,14 @@
 
 use std::net::IpAddr;
 
-use hookonce_core::client::strip_hop_by_hop;
-use http::{HeaderMap, HeaderValue, header};
+use hookonce_core::client::strip_hop_by_hop_but;
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-pub fn forward(headers: &mut HeaderMap, client: IpAddr) {
-    strip_hop_by_hop(headers);
+use crate::asked::depends_on;
+
+pub fn forward(headers: &mut HeaderMap, client: IpAddr, scope: &[HeaderName]) {
+    // Or a response would be stored for a caller whom the upstream never saw.
+    strip_hop_by_hop_but(headers, |name| depends_on(name) || scope.iter().any(|kept| kept == name));
     // Our own server has told the client to go on.
     headers.remove(header::EXPECT);
 

@@ -61,7 +61,7 @@ impl Proxy {
         let settings = config.proxy(name)?.1.clone();
         let rules = settings.rules()?;
         let upstream =
-            Upstream::new(&settings, *rules.timeout).with_context(|| format!("proxies.{name}"))?;
+            Upstream::new(&settings, &rules).with_context(|| format!("proxies.{name}"))?;
         let guard = Guard::new(keys(config, name)?, rules, Metrics::default());
         Ok(Self { name: name.into(), settings, guard: guard.into(), upstream: upstream.into() })
     }

@@ -32,7 +32,7 @@ pub struct Proxy {
 }
 
 impl Api {
-    /// `more` goes on in `[proxies.api]`. The upstream is the sink, and the scope `X-Account-Id`.
+    /// `more` goes on in `[proxies.api]`. The upstream is the sink, and the usual scope `X-Account-Id`.
     pub async fn start(store: Store, more: &str) -> (Self, Proxy) {
         let (link, sink) = (Link::to(store.port()).await, Sink::start().await);
         let api = Self { store, link, sink, folder: TempDir::new().unwrap() };
@@ -44,7 +44,8 @@ impl Api {
     /// For the proxies started from now on.
     pub fn configure(&self, upstream: &str, more: &str) {
         let start = self.store.config(self.link.port);
-        let config = format!("{start}\nupstream = {upstream:?}\nscope = ['X-Account-Id']\n{more}");
+        let scope = if more.contains("scope =") { "" } else { "scope = ['X-Account-Id']" };
+        let config = format!("{start}\nupstream = {upstream:?}\n{scope}\n{more}");
         std::fs::write(self.folder.path().join("hookonce.toml"), config).unwrap();
     }
 
@@ -162,4 +163,7 @@ pub fn assert_problem(answer: &Answer, status: u16, detail: &str) {
     assert_eq!(answer.status, status, "{answer:?}");
     assert_eq!(answer.headers["content-type"], "application/problem+json");
     assert!(answer.json()["detail"].as_str().unwrap().contains(detail), "{answer:?}");
+    let error = &answer.json()["error"];
+    assert_eq!(error["message"], answer.json()["detail"]);
+    assert_eq!(error["type"].as_str().unwrap() == "api_error", status >= 500, "{answer:?}");
 }

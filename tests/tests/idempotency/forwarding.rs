@@ -1,15 +1,11 @@
 //! What the proxy owes as a reverse proxy, whatever its store.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
 
 use hookonce_tests::*;
 use http::Request;
-use tokio::io::{AsyncWriteExt, copy_bidirectional};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
 
 use crate::{api::*, store::Store};
 
@@ -46,13 +42,27 @@ async fn only_hop_by_hop_and_forwarding_headers_change() {
 
     let calls = api.sink.calls();
     assert_eq!((&*calls[0].uri.to_string(), &*calls[0].body), (path, BODY.as_bytes()));
-    assert!(hops.iter().all(|(name, _)| !calls[0].headers.contains_key(*name)));
+    assert!(hops[1..].iter().all(|(name, _)| !calls[0].headers.contains_key(*name)));
+    assert_eq!(calls[0].header("connection"), "close");
     assert!(keyed.iter().all(|(name, value)| calls[0].header(name) == *value));
     let forwarded = |call: &Call| {
         ["for", "proto", "host"].map(|name| call.header(&format!("x-forwarded-{name}")).to_owned())
     };
     assert_eq!(forwarded(&calls[0]), ["127.0.0.1", "http", "pay.example"]);
     assert_eq!(forwarded(&calls[1]), ["192.0.2.1, 192.0.2.2, 127.0.0.1", "https", "shop.example"]);
+}
+
+#[tokio::test]
+async fn connection_cannot_hide_the_caller_from_the_upstream() {
+    let (api, proxy) = Api::start(Store::redis().await, "scope = ['X-Org', 'X-User']").await;
+    let caller = [("x-org", "o"), ("x-user", "u"), ("authorization", "a"), ("stripe-account", "s")];
+    let hide = ("connection", "X-USER, x-org ,Authorization,Stripe-Account");
+    for more in [&[hide][..], &[hide, ("idempotency-key", "k")]] {
+        post(&proxy.url("/"), &[&caller, more].concat(), BODY).await;
+    }
+    for call in api.sink.called(2).await {
+        assert!(caller.iter().all(|(name, value)| call.header(name) == *value));
+    }
 }
 
 #[tokio::test]
@@ -147,34 +157,11 @@ async fn check_names_a_bad_upstream_without_its_password() {
     }
 }
 
-/// Ends TLS in front of `port`, and gives the port that it listens on.
-async fn tls_before(port: u16, certificates: &Certificates) -> u16 {
-    let chain = vec![CertificateDer::from_pem_file(certificates.certificate()).unwrap()];
-    let key = PrivateKeyDer::from_pem_file(certificates.key()).unwrap();
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-    let config = config
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(chain, key);
-    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-    let listening = listener.local_addr().unwrap().port();
-    tokio::spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
-            let Ok(mut client) = acceptor.accept(socket).await else { continue };
-            let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();
-            tokio::spawn(async move { copy_bidirectional(&mut client, &mut server).await });
-        }
-    });
-    listening
-}
-
 #[tokio::test]
 async fn an_https_upstream_is_called_only_if_it_is_trusted() {
     let ((api, _), certificates) =
         (Api::start(Store::redis().await, "").await, Certificates::generate());
-    let host = format!("127.0.0.1:{}", tls_before(api.sink.port, &certificates).await);
+    let host = format!("127.0.0.1:{}", tls_before(api.sink.port, &certificates, None).await);
     api.configure(&format!("https://{host}"), "");
     let wary = api.proxy().await;
     assert_problem(&wary.charge("k").await, 502, "was not run");

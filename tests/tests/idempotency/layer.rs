@@ -1,6 +1,5 @@
 //! The tower layer inside an axum service.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -10,10 +9,9 @@ use futures_util::FutureExt;
 use hookonce_idempotency::{IdempotencyLayer, OnUnknown};
 use hookonce_tests::*;
 use http::StatusCode;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{api::*, store::Store};
+use crate::{api::*, fronts::serve, store::Store};
 
 on_both_stores!(
     the_example_charges_once,
@@ -24,18 +22,7 @@ on_both_stores!(
 );
 
 fn layer(store: &Store) -> IdempotencyLayer {
-    let open = match store {
-        Store::Redis(_) => hookonce_idempotency::Store::redis,
-        Store::Postgres(_) => hookonce_idempotency::Store::postgres,
-    };
-    IdempotencyLayer::new(open(&store.url(), "api").unwrap(), [])
-}
-
-async fn serve(app: Router) -> Client {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    tokio::spawn(axum::serve(listener, app).into_future());
-    Client { port }
+    IdempotencyLayer::new(store.open("api"), [])
 }
 
 /// `/charges`, and the count of its calls.
@@ -125,7 +112,8 @@ async fn each_setting_takes_effect(store: Store) {
 
     let (app, calls) = charges(std::future::pending);
     let brief = Duration::from_millis(200);
-    let client = serve(app.layer(layer(&store).timeout(brief).ttl(brief))).await;
+    let client =
+        serve(app.layer(layer(&store).timeout(brief).late_answer(Duration::ZERO).ttl(brief))).await;
     let runs_again = async || client.charge("b").await.status == 504 && calls() == 2;
     until("the held key expires", runs_again).await;
 }

@@ -19,12 +19,15 @@ macro_rules! on_both_stores {
     };
 }
 
+mod answers;
 mod api;
 mod forwarding;
+mod fronts;
 mod layer;
 mod n8n;
 mod outages;
 mod records;
+mod repeats;
 mod rules;
 mod store;
 mod unknown;

@@ -49,3 +49,15 @@ async fn an_event_sent_while_n8n_starts_runs_once_it_is_up() {
     assert_eq!(calls[4].uri.path(), format!("/webhook/{}", webhook["path"].as_str().unwrap()));
     assert_eq!(webhook["responseMode"], "lastNode");
 }
+
+#[tokio::test]
+async fn the_start_up_page_is_no_success_without_expect_either() {
+    let app = Pipeline::to_sink("retry.initial = '10ms'").await;
+    app.sink.answer(|call| match call.attempt() {
+        1 => Html("n8n is starting up. Please wait"),
+        _ => Html("done"),
+    });
+    let (ingest, _worker) = app.start().await;
+    ingest.post("a").await;
+    assert_eq!(app.reaches("app", "a", State::Completed).await.output.unwrap(), "done");
+}

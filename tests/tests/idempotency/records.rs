@@ -27,7 +27,7 @@ const HOLD: Step = Step::Hold { cause: "a timeout" };
 
 fn owner(id: &str) -> Owner {
     let (id, key, request) = (id.into(), "k".into(), "POST /".into());
-    Owner { id, token: Token::random(), fingerprint: "f".into(), key, request }
+    Owner { id, token: Token::random(), fingerprint: "f".into(), note: "a.b".into(), key, request }
 }
 
 fn stored() -> Option<Standing> {

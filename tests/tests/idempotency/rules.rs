@@ -17,7 +17,6 @@ on_both_stores!(
     a_request_is_stored_though_its_client_hangs_up,
     a_key_belongs_to_one_request_of_one_caller,
     a_bad_request_is_refused_and_never_shares_a_key,
-    errors_are_stored_unless_they_release_the_key,
     a_large_response_is_passed_on_and_never_run_again,
     an_unreached_upstream_releases_the_key,
     an_expired_key_is_removed_and_runs_again,
@@ -119,21 +118,6 @@ async fn a_bad_request_is_refused_and_never_shares_a_key(store: Store) {
     }
     assert_eq!(proxy.post("/charges", &"k".repeat(255), vec![0; 1024]).await.status, 200);
     assert_eq!(api.calls(), 3);
-}
-
-async fn errors_are_stored_unless_they_release_the_key(store: Store) {
-    let (api, proxy) = Api::start(store, "").await;
-    let stored = [204, 302, 400, 402, 500, 502, 504].map(|status| (status, 1));
-    for (status, runs) in stored.into_iter().chain([401, 403, 408, 429, 503].map(|s| (s, 2))) {
-        api.sink.answer(move |_| StatusCode::from_u16(status).unwrap());
-        let (key, before) = (status.to_string(), api.calls());
-        assert_eq!(proxy.charge(&key).await.status, status);
-        proxy.settled().await;
-        assert_eq!(proxy.charge(&key).await.status, status);
-        assert_eq!(api.calls() - before, runs, "{status}");
-    }
-    api.sink.answer(|_| ());
-    assert_eq!(proxy.post("/charges", "401", "a released key is free").await.status, 200);
 }
 
 async fn a_large_response_is_passed_on_and_never_run_again(store: Store) {

@@ -47,6 +47,15 @@ impl Store {
         hookonce_idempotency::proxy::keys(&Config::parse(&config).unwrap(), "api").unwrap()
     }
 
+    /// As a layer takes it.
+    pub fn open(&self, name: &str) -> hookonce_idempotency::Store {
+        let open = match self {
+            Self::Redis(_) => hookonce_idempotency::Store::redis,
+            Self::Postgres(_) => hookonce_idempotency::Store::postgres,
+        };
+        open(&self.url(), name).unwrap()
+    }
+
     pub fn crash(&mut self) {
         match self {
             Self::Redis(redis) => redis.process.kill(),

@@ -18,8 +18,10 @@ on_both_stores!(
     a_release_for_one_caller_spares_the_others,
 );
 
+const HASTY: &str = "timeout = '2s'\nlate_answer = '0s'";
+
 async fn a_timeout_holds_the_key_until_a_person_releases_it(store: Store) {
-    let (api, hasty) = Api::start(store, "timeout = '2s'").await;
+    let (api, hasty) = Api::start(store, HASTY).await;
     api.sink.hold();
     for _ in 0..2 {
         assert_problem(&hasty.post("/charges?secret", "k", BODY).await, 504, "not be run again");
@@ -116,23 +118,23 @@ async fn a_frozen_proxy_cannot_undo_its_successor(store: Store) {
             StatusCode::from_u16(status).unwrap()
         }
     });
-    let _connections = [frozen.begin("503").await, frozen.begin("500").await];
+    let _connections = [frozen.begin("429").await, frozen.begin("500").await];
     api.sink.called(2).await;
     frozen.process.signal(Signal::STOP);
 
     let gate = api.sink.hold();
     until("both leases are over", async || api.held().await.len() == 2).await;
-    let _taken_over = [successor.begin("503").await, successor.begin("500").await];
+    let _taken_over = [successor.begin("429").await, successor.begin("500").await];
     api.sink.called(4).await;
     thawed.cancel();
     frozen.process.signal(Signal::CONT);
     frozen.settled().await;
 
-    for key in ["503", "500"] {
+    for key in ["429", "500"] {
         assert_eq!(frozen.charge(key).await.status, 409);
     }
     gate.open();
-    for key in ["503", "500"] {
+    for key in ["429", "500"] {
         let answer = frozen.charge_until_answered(key).await;
         assert!(answer.status == 200 && is_replay(&answer), "{answer:?}");
     }
@@ -140,7 +142,7 @@ async fn a_frozen_proxy_cannot_undo_its_successor(store: Store) {
 }
 
 async fn a_key_held_for_two_callers_is_released_by_id(store: Store) {
-    let (api, proxy) = Api::start(store, "timeout = '2s'").await;
+    let (api, proxy) = Api::start(store, HASTY).await;
     api.sink.hold();
     let (url, key) = (proxy.url("/charges"), "'; -- \u{202e}");
     let charge = async |account| {
@@ -160,7 +162,7 @@ async fn a_key_held_for_two_callers_is_released_by_id(store: Store) {
 }
 
 async fn a_release_for_one_caller_spares_the_others(store: Store) {
-    let (api, proxy) = Api::start(store, "timeout = '2s'").await;
+    let (api, proxy) = Api::start(store, HASTY).await;
     api.sink.hold();
     let url = proxy.url("/charges");
     let charge = async |url, account| {

@@ -2,6 +2,8 @@
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hookonce_core::reason::Reason;
+use hookonce_core::streams::Stream;
 use hookonce_records::State;
 use hookonce_tests::*;
 use http::StatusCode;
@@ -74,6 +76,86 @@ async fn credentials_in_the_url_become_a_header_and_stay_out_of_the_log() {
         format!("Basic {}", BASE64_STANDARD.encode("me:p@ss"))
     );
     assert!(!worker.log().contains("p%40ss"));
+}
+
+#[tokio::test]
+async fn a_user_without_a_password_keeps_its_colon() {
+    let app = Pipeline::new("").await;
+    let url = app.sink.url().replace("//", "//sk_1@");
+    app.configure(&format!("[destinations.app]\nsources = ['test']\nurl = {url:?}"));
+    let (ingest, _worker) = app.start().await;
+    ingest.post("a").await;
+    assert_eq!(app.sink.called(1).await[0].header("authorization"), "Basic c2tfMTo=");
+}
+
+#[tokio::test]
+async fn the_user_agent_is_ours_only_if_the_sender_gave_none() {
+    let app = Pipeline::to_sink("").await;
+    let (ingest, _worker) = app.start().await;
+    ingest.post("a").await;
+    let ours = concat!("hookonce/", env!("CARGO_PKG_VERSION"));
+    assert_eq!(app.sink.called(1).await[0].header("user-agent"), ours);
+    post(&format!("{}/webhooks/test", ingest.url), &[("User-Agent", "Shop/1")], "b").await;
+    assert_eq!(
+        Vec::from_iter(app.sink.called(2).await[1].headers.get_all("user-agent")),
+        ["Shop/1"]
+    );
+}
+
+#[tokio::test]
+async fn a_path_suffix_comes_as_a_header() {
+    let app = Pipeline::to_sink("").await;
+    app.ingest().await.post("a").await;
+    let streams = app.streams().await;
+    let events = streams.get(Stream::Events).await.unwrap();
+    let stored = events.get_raw_message(1).await.unwrap();
+    let mut envelope = app.stored(Stream::Events).await.remove(0).envelope;
+    envelope.path_suffix = Some("messages/a\tb".into());
+    let mut headers = async_nats::HeaderMap::new();
+    headers.insert("Hookonce-Envelope", serde_json::to_string(&envelope).unwrap());
+    events.purge().await.unwrap();
+    let ack = streams.jetstream().publish_with_headers(stored.subject, headers, stored.payload);
+    ack.await.unwrap().await.unwrap();
+
+    let (ingest, _worker) = app.start().await;
+    assert_eq!(app.sink.called(1).await[0].header("hookonce-path-suffix"), "messages/a%09b");
+    ingest.post("b").await;
+    assert!(!app.sink.called(2).await[1].headers.contains_key("hookonce-path-suffix"));
+}
+
+/// The sink answers with the status that is the event's id, and with a page that leads elsewhere.
+async fn outcomes(more: &str, expected: &[(&str, State)]) {
+    let app =
+        Pipeline::to_sink(&format!("on_unknown = 'hold'\nretry.initial = '1h'\n{more}")).await;
+    app.sink.answer(|call| {
+        let status: StatusCode = call.id().parse().unwrap();
+        let media = if status.is_redirection() { "text/html" } else { "application/json" };
+        (status, [("location", "/next"), ("content-type", media)], "{}")
+    });
+    let (ingest, _worker) = app.start().await;
+    for &(status, state) in expected {
+        ingest.post(status).await;
+        let record = app.reaches("app", status, state).await;
+        assert_eq!(record.reason, (state == State::Dead).then_some(Reason::Unknown), "{status}");
+    }
+    assert_eq!(app.sink.calls().len(), expected.len());
+}
+
+#[tokio::test]
+async fn no_redirect_is_followed_and_one_that_may_follow_the_work_is_unknown() {
+    use State::{Dead, Failed};
+    let expected =
+        [("302", Dead), ("303", Dead), ("301", Failed), ("307", Failed), ("308", Failed)];
+    outcomes("", &expected).await;
+}
+
+#[tokio::test]
+async fn expect_names_the_statuses_that_mean_success() {
+    use State::{Completed, Dead, Failed};
+    let expect = "expect = { status = [200, 302, 409], content_type = 'application/json' }";
+    let successes = [("200", Completed), ("302", Completed), ("409", Completed)];
+    outcomes(expect, &[&successes[..], &[("202", Dead), ("303", Dead), ("500", Failed)]].concat())
+        .await;
 }
 
 #[tokio::test]

@@ -1,11 +1,12 @@
 //! `[destinations.*]`: the business logic that events go to.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use serde::Deserialize;
 
-use super::{Glob, List, Name, Pem, Period, Secret};
+use super::{Glob, List, Name, Pem, Period, Secret, values::Wait};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +21,8 @@ pub struct Destination {
     pub headers: BTreeMap<String, Secret>,
     pub expect: Option<Expect>,
     pub ca: Option<Pem>,
+    late_answer: Option<Wait>,
+    reuse_connections: Option<bool>,
 
     command: Option<Vec<String>>,
     #[serde(default)]
@@ -61,10 +64,29 @@ pub struct Postgres {
     pub ca: Option<Pem>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expect {
-    pub content_type: String,
+    pub content_type: Option<String>,
+    /// The statuses that mean success, in place of 2xx.
+    pub status: Option<Vec<u16>>,
+}
+
+impl Expect {
+    fn validate(&self) -> anyhow::Result<()> {
+        let Some(statuses) = &self.status else {
+            ensure!(
+                self.content_type.is_some(),
+                "`expect` is empty; give it `status` or `content_type`"
+            );
+            return Ok(());
+        };
+        ensure!(
+            !statuses.is_empty() && statuses.iter().all(|status| (200..600).contains(status)),
+            "`expect.status` takes statuses from 200 to 599; write it like [200, 302]"
+        );
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -124,13 +146,28 @@ impl Destination {
         })
     }
 
+    /// How long a request stays open after `timeout`. Zero for all but a `url`.
+    pub fn late_answer(&self) -> Duration {
+        match self.url {
+            Some(_) => self.late_answer.unwrap_or(Wait::late_answer(self.timeout)).0,
+            None => Duration::ZERO,
+        }
+    }
+
+    pub fn reuses_connections(&self) -> bool {
+        self.reuse_connections.unwrap_or(self.on_unknown == OnUnknown::Retry)
+    }
+
     pub(super) fn validate(&self) -> anyhow::Result<()> {
         self.target()?;
+        self.expect.iter().try_for_each(Expect::validate)?;
         for (key, is_set) in [
             ("signing_secret", !self.signing_secret.is_empty()),
             ("headers", !self.headers.is_empty()),
             ("expect", self.expect.is_some()),
             ("ca", self.ca.is_some()),
+            ("late_answer", self.late_answer.is_some()),
+            ("reuse_connections", self.reuse_connections.is_some()),
         ] {
             ensure!(!is_set || self.url.is_some(), "`{key}` goes with `url` only; remove it");
         }
@@ -152,5 +189,43 @@ impl Destination {
             "`retry.initial` is above `retry.max`; raise `max`"
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+
+    fn late_answer(more: &str) -> anyhow::Result<u64> {
+        let table = "sources.a.provider = 'none'\n[destinations.a]\nsources = ['a']";
+        Ok(Config::parse(&format!("{table}\n{more}"))?.destinations["a"].late_answer().as_secs())
+    }
+
+    #[test]
+    fn only_a_url_listens_for_a_late_answer() {
+        for (more, seconds) in [
+            ("url = 'http://app'", 120),
+            ("url = 'http://app'\ntimeout = '2s'", 8),
+            ("url = 'http://app'\nlate_answer = '1m'", 60),
+            ("url = 'http://app'\nlate_answer = '0s'", 0),
+            ("command = ['true']", 0),
+        ] {
+            assert_eq!(late_answer(more).unwrap(), seconds, "{more}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_fix() {
+        for (more, expected) in [
+            ("command = ['true']\nlate_answer = '1m'", "`late_answer` goes with `url` only"),
+            ("command = ['true']\nreuse_connections = true", "goes with `url` only"),
+            ("url = 'http://app'\nlate_answer = '-1s'", r#"or "0s" for none"#),
+            ("url = 'http://app'\nexpect = {}", "`expect` is empty"),
+            ("url = 'http://app'\nexpect.status = []", "200 to 599"),
+            ("url = 'http://app'\nexpect.status = [200, 30]", "200 to 599"),
+        ] {
+            let error = format!("{:#}", late_answer(more).unwrap_err());
+            assert!(error.contains(expected), "{error}");
+        }
     }
 }

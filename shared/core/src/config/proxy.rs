@@ -1,13 +1,14 @@
 //! `[proxies.*]`: the APIs that `hookonce proxy` gives an `Idempotency-Key`.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use http::HeaderName;
 use serde::Deserialize;
 
-use super::{Glob, List, OnUnknown, Pem, Period, Secret};
+use super::{Glob, List, OnUnknown, Pem, Period, Secret, values::Wait};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,12 +17,15 @@ pub struct Proxy {
     pub monitor: Option<SocketAddr>,
     pub upstream: Secret,
     pub ca: Option<Pem>,
+    pub reuse_connections: Option<bool>,
     #[serde(default)]
     pub store: KeyStore,
     scope: Option<List<String>>,
     required: Option<Required>,
     ttl: Option<Period>,
     timeout: Option<Period>,
+    late_answer: Option<Wait>,
+    wait: Option<Wait>,
     max_body: Option<ByteSize>,
     release_on: Option<Vec<u16>>,
     on_unknown: Option<OnUnknown>,
@@ -98,6 +102,9 @@ pub struct KeyRules {
     pub required: Vec<Glob>,
     pub ttl: Period,
     pub timeout: Period,
+    /// `None` follows `timeout`.
+    pub late_answer: Option<Duration>,
+    pub wait: Duration,
     pub max_body: ByteSize,
     pub release_on: Vec<u16>,
     pub on_unknown: OnUnknown,
@@ -115,10 +122,17 @@ impl KeyRules {
             required: Vec::new(),
             ttl: Period::secs(24 * 3600),
             timeout: Period::secs(60),
+            late_answer: None,
+            wait: Duration::ZERO,
             max_body: ByteSize::mib(1),
-            release_on: vec![401, 403, 408, 429, 503],
+            release_on: vec![307, 308, 401, 403, 429],
             on_unknown: OnUnknown::Hold,
         }
+    }
+
+    /// How long a request may go on after `timeout`.
+    pub fn late_answer(&self) -> Duration {
+        self.late_answer.unwrap_or(Wait::late_answer(self.timeout).0)
     }
 
     pub fn validate(&self) -> anyhow::Result<()> {
@@ -133,8 +147,8 @@ impl KeyRules {
             r#"`max_body` must be above zero and at most 64MiB; write it like "1MiB""#
         );
         ensure!(
-            self.release_on.iter().all(|status| (400..600).contains(status)),
-            "`release_on` lets a request run again, so it takes only statuses from 400 to 599"
+            self.release_on.iter().all(|status| matches!(status, 307 | 308 | 400..600)),
+            "`release_on` lets a request run again, so it takes only 307, 308 and statuses from 400 to 599"
         );
         Ok(())
     }
@@ -157,6 +171,8 @@ impl Proxy {
             required: self.required.as_ref().map_or(usual.required, Required::paths),
             ttl: self.ttl.unwrap_or(usual.ttl),
             timeout: self.timeout.unwrap_or(usual.timeout),
+            late_answer: self.late_answer.map(|late| late.0),
+            wait: self.wait.map_or(usual.wait, |wait| wait.0),
             max_body: self.max_body.unwrap_or(usual.max_body),
             release_on: self.release_on.clone().unwrap_or(usual.release_on),
             on_unknown: self.on_unknown.unwrap_or(usual.on_unknown),
@@ -209,6 +225,7 @@ mod tests {
             ("scope = ['X Account']", "cannot be a header's name"),
             ("scope = []\nrequired = ['charges']", "begin it with `/`"),
             ("scope = []\nrelease_on = [200]", "400 to 599"),
+            ("scope = []\nrelease_on = [303]", "307, 308"),
             ("scope = []\nmax_body = '1GiB'", "at most 64MiB"),
             ("scope = []\nstore = 'redis://:hunter2@host'", "goes under [redis]"),
             ("scope = []\nstore = { mysql = 'hunter2' }", "{ postgres = "),

@@ -80,14 +80,18 @@ impl Period {
     }
 }
 
+fn duration(text: &str) -> Option<Duration> {
+    (text.trim().to_lowercase().parse::<Span>())
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
+        .and_then(Duration::try_from)
+        .ok()
+}
+
 impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        (text.trim().to_lowercase().parse::<Span>())
-            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
-            .and_then(Duration::try_from)
-            .ok()
+        duration(text)
             .filter(|duration| Self::RANGE.contains(duration))
             .map(Self)
             .ok_or_else(|| format!(r#"{text:?} is not a length of time above zero; write it like "500ms", "30s", "5m", "6h" or "7d""#))
@@ -114,6 +118,31 @@ impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let millis = i64::try_from(self.0.as_millis()).unwrap_or(i64::MAX);
         write!(f, "{:#}", SignedDuration::from_millis(millis))
+    }
+}
+
+/// A [`Period`], or `"0s"` for none.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Wait(pub Duration);
+
+impl Wait {
+    /// How long to listen on after a `timeout`, unless the config says.
+    pub fn late_answer(timeout: Period) -> Self {
+        Self(*timeout * 4)
+    }
+}
+
+impl TryFrom<String> for Wait {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let wait = duration(&text).filter(|wait| wait <= Period::RANGE.end());
+        wait.map(Self).ok_or_else(|| {
+            format!(
+                r#"{text:?} is not a length of time; write it like "30s" or "2m", or "0s" for none"#
+            )
+        })
     }
 }
 

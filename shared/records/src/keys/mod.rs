@@ -43,9 +43,19 @@ pub struct Owner {
     pub id: String,
     pub token: Token,
     pub fingerprint: String,
+    /// More about the request, for its repeats to compare. It may be empty.
+    pub note: String,
     /// As the client sent it. This and `request` are for the person who looks at held keys.
     pub key: String,
     pub request: String,
+}
+
+impl Owner {
+    /// The note is stored behind the token. So it needs no new column, which a role may not be
+    /// allowed to add, and a release that knows no notes shares these records as it always did.
+    fn stored_token(&self) -> String {
+        [self.token.as_str(), ".", &self.note].concat()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,12 +80,21 @@ pub enum Step<'a> {
 pub struct Found {
     pub token: String,
     pub fingerprint: String,
+    pub note: String,
     pub standing: Standing,
+}
+
+impl Found {
+    fn new(stored_token: &str, fingerprint: String, standing: Standing) -> Self {
+        let (token, note) = stored_token.split_once('.').unwrap_or((stored_token, ""));
+        Self { token: token.into(), fingerprint, note: note.into(), standing }
+    }
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Standing {
     Running,
+    /// The response is empty unless the fingerprints are alike.
     Stored(Vec<u8>),
     /// Its owner said so, or let the lease run out.
     Held,
@@ -167,6 +186,15 @@ impl Keys {
             Backend::Redis(redis) => redis.write(owner, step.into(), keep).await,
             Backend::Postgres(postgres) => postgres.write(owner, step.into(), keep).await,
         }
+    }
+
+    /// What a record has stored, if anything. It claims nothing.
+    pub async fn response(&self, id: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        let response = match &self.0 {
+            Backend::Redis(redis) => redis.response(id).await?,
+            Backend::Postgres(postgres) => postgres.response(id).await?,
+        };
+        Ok(response.filter(|response| !response.is_empty()))
     }
 
     /// Oldest first.

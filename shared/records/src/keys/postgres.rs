@@ -59,7 +59,7 @@ impl InPostgres {
             (&&*self.space, Type::TEXT),
             (&owner.id, Type::TEXT),
             (&VERSION, Type::INT4),
-            (&owner.token.as_str(), Type::TEXT),
+            (&owner.stored_token(), Type::TEXT),
             (&owner.fingerprint, Type::TEXT),
             (&owner.key, Type::TEXT),
             (&owner.request, Type::TEXT),
@@ -75,13 +75,23 @@ impl InPostgres {
             let Some(row) = self.query(&WRITE, parameters).await?.pop() else { continue };
             let Some(version) = row.try_get("version")? else { return Ok(None) };
             let (state, is_leased) = (row.try_get("state")?, row.try_get("is_leased")?);
-            return Ok(Some(Found {
-                token: row.try_get("token")?,
-                fingerprint: row.try_get("fingerprint")?,
-                standing: Standing::read(version, state, is_leased, row.try_get("response")?)?,
-            }));
+            let standing = Standing::read(version, state, is_leased, row.try_get("response")?)?;
+            return Ok(Some(Found::new(
+                row.try_get("token")?,
+                row.try_get("fingerprint")?,
+                standing,
+            )));
         }
         bail!("the key's row in PostgreSQL keeps changing")
+    }
+
+    pub async fn response(&self, id: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        let select = "SELECT response FROM hookonce_idempotency
+            WHERE space = $1 AND version = $2 AND id = $3 AND expires_at > now()";
+        let parameters: &Parameters =
+            &[(&&*self.space, Type::TEXT), (&VERSION, Type::INT4), (&id, Type::TEXT)];
+        let row = self.query(select, parameters).await?.pop();
+        Ok(row.map(|row| row.try_get("response")).transpose()?)
     }
 
     pub async fn held(&self) -> anyhow::Result<Vec<Held>> {

@@ -30,15 +30,21 @@ impl InRedis {
         keep: Duration,
     ) -> anyhow::Result<Option<Found>> {
         let mut script = self.on(&WRITE, &owner.id);
-        script.arg((owner.token.as_str(), &owner.fingerprint, &owner.key, &owner.request));
+        script.arg((owner.stored_token(), &owner.fingerprint, &owner.key, &owner.request));
         script.arg((new.state, new.lease.as_millis() as u64, millis(keep), new.take_over));
         script.arg(new.cause).arg(new.response);
-        let found: Option<(_, _, _, String, _, _)> = self.redis.invoke(&script).await?;
+        let found: Option<(_, String, _, String, _, _)> = self.redis.invoke(&script).await?;
         let Some((version, token, fingerprint, state, is_leased, response)) = found else {
             return Ok(None);
         };
         let standing = Standing::read(version, &state, is_leased, response)?;
-        Ok(Some(Found { token, fingerprint, standing }))
+        Ok(Some(Found::new(&token, fingerprint, standing)))
+    }
+
+    pub async fn response(&self, id: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        let (version, response): (Option<i32>, _) =
+            self.redis.query(cmd("HMGET").arg(self.key(id)).arg("v").arg("response")).await?;
+        Ok(Option::filter(response, |_| version == Some(VERSION)))
     }
 
     pub async fn held(&self) -> anyhow::Result<Vec<Held>> {

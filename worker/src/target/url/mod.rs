@@ -1,17 +1,19 @@
 //! An HTTP endpoint that gets the webhook as the provider sent it.
 
+mod answer;
+
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use hookonce_core::client::{Client, client, connect_timeout, strip_hop_by_hop};
-use hookonce_core::config::{Config, Destination, Name, Pem, Secret};
+use hookonce_core::client::{Failure, Sender, strip_hop_by_hop};
+use hookonce_core::config::{Config, Destination, Expect, Name, Pem, Secret};
 use hookonce_core::{text::ascii, traces};
 use hookonce_providers::{Provider, Signer};
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::{Request, Response, Uri};
+use http::{Request, Uri};
 use http_body_util::{BodyExt, Full};
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
@@ -23,14 +25,15 @@ use crate::outcome::{OUTPUT_LIMIT, Outcome, Report};
 /// The status has decided by then; the body is read only for the record and to reuse the connection.
 const BODY_WAIT: Duration = Duration::from_secs(1);
 const BODY_LIMIT: usize = 64 * 1024;
+const USER_AGENT: &str = concat!("hookonce/", env!("CARGO_PKG_VERSION"));
 
 pub struct Url {
-    client: Client<Full<Bytes>>,
+    sender: Sender<Full<Bytes>>,
     /// Without user and password, which go in `headers`.
     url: String,
     headers: HeaderMap,
     signing: Signing,
-    expected_type: Option<String>,
+    expect: Expect,
 }
 
 enum Signing {
@@ -67,17 +70,15 @@ impl Url {
             )?)?)
         };
         Ok(Self {
-            client: client(
-                connect_timeout(*destination.timeout),
+            sender: Sender::new(
+                *destination.timeout,
                 Pem::certificates(destination.ca.as_ref(), "ca")?.as_deref(),
+                destination.reuses_connections(),
             )?,
             url,
             headers,
             signing,
-            expected_type: destination
-                .expect
-                .as_ref()
-                .map(|expect| media_type(&expect.content_type)),
+            expect: destination.expect.clone().unwrap_or_default(),
         })
     }
 
@@ -91,14 +92,14 @@ impl Url {
                 );
             }
         };
-        let mut response = match self.client.request(request).await {
+        let mut response = match self.sender.send(request).await {
             Ok(response) => response,
-            Err(error) => {
-                let outcome =
-                    if error.is_connect() { Outcome::Unreachable } else { Outcome::Unknown };
-                let what =
-                    if error.is_connect() { "cannot connect" } else { "the connection broke" };
-                return Report::new(outcome, format!("{what}: {}", anyhow!(error).root_cause()));
+            Err(failure) => {
+                let outcome = match failure {
+                    Failure::Unreached(_) => Outcome::Unreachable,
+                    Failure::Broke(_) => Outcome::Unknown,
+                };
+                return Report::new(outcome, failure.to_string());
             }
         };
         let mut body = Vec::new();
@@ -111,9 +112,9 @@ impl Url {
             false
         };
         let is_whole = timeout_at(deadline.min(Instant::now() + BODY_WAIT), read).await == Ok(true);
-        let status = response.status().as_u16().into();
-        self.judge(&response, is_whole && body.is_empty())
-            .with_answer(Some(status), &body[..body.len().min(OUTPUT_LIMIT)])
+        let status = response.status();
+        answer::judge(&self.expect, status, response.headers(), is_whole.then_some(&body))
+            .with_answer(Some(status.as_u16().into()), &body[..body.len().min(OUTPUT_LIMIT)])
     }
 
     fn request(&self, event: &Event) -> Result<Request<Full<Bytes>>, http::Error> {
@@ -130,6 +131,10 @@ impl Url {
             |name: &&HeaderName| *name == header::HOST || name.as_str().starts_with("hookonce-");
         for name in headers.keys().filter(is_ours).cloned().collect::<Vec<_>>() {
             headers.remove(name);
+        }
+        // Firewalls refuse a request that has none.
+        if headers.get(header::USER_AGENT).is_none_or(HeaderValue::is_empty) {
+            headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         }
         headers.extend(self.headers.clone());
         match &self.signing {
@@ -154,6 +159,9 @@ impl Url {
         if let Some(event_type) = event.event_type() {
             headers.insert("hookonce-event-type", (*ascii(event_type)).try_into()?);
         }
+        if let Some(suffix) = &envelope.path_suffix {
+            headers.insert("hookonce-path-suffix", (*ascii(suffix)).try_into()?);
+        }
         if let Some(traceparent) = traces::traceparent() {
             headers.insert(traces::TRACEPARENT, traceparent.try_into()?);
         }
@@ -165,38 +173,6 @@ impl Url {
         *request.headers_mut() = headers;
         Ok(request)
     }
-
-    fn judge<B>(&self, response: &Response<B>, is_empty: bool) -> Report {
-        let text = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let status = response.status();
-        let outcome = match status.as_u16() {
-            200..=299 => Outcome::Completed,
-            410 | 422 => Outcome::Refused,
-            429 | 503 => Outcome::Unavailable,
-            502 | 504 => Outcome::BadGateway,
-            _ => Outcome::Failed,
-        };
-        if let Some(expected) =
-            self.expected_type.as_ref().filter(|_| outcome == Outcome::Completed && !is_empty)
-        {
-            let found = media_type(text(header::CONTENT_TYPE).unwrap_or("no content type"));
-            if found != *expected {
-                return Report::new(
-                    Outcome::Unavailable,
-                    format!("HTTP {status} with {found}, where {expected} is expected"),
-                );
-            }
-        }
-        let hint = if status.is_redirection() {
-            "; redirects are not followed, so set `url` to where it leads"
-        } else {
-            ""
-        };
-        Report {
-            retry_after: text(header::RETRY_AFTER).and_then(retry_after),
-            ..Report::new(outcome, format!("HTTP {status}{hint}"))
-        }
-    }
 }
 
 /// Moves `user:password@` from a URL to an `Authorization` header.
@@ -207,22 +183,14 @@ fn split_credentials(url: &str) -> Option<(String, HeaderMap)> {
     let (credentials, host) = authority.rsplit_once('@').unwrap_or(("", authority));
     let mut headers = HeaderMap::new();
     if !credentials.is_empty() {
-        let credentials: Vec<u8> = percent_encoding::percent_decode_str(credentials).collect();
+        // Basic needs the colon, even where an API key is the user and there is no password.
+        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        let credentials: Vec<u8> =
+            percent_encoding::percent_decode_str(&format!("{user}:{password}")).collect();
         let basic =
             HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(credentials))).ok()?;
         headers.insert(header::AUTHORIZATION, basic);
     }
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     Some((format!("{scheme}://{host}{}{query}", uri.path()), headers))
-}
-
-fn media_type(content_type: &str) -> String {
-    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
-}
-
-/// Seconds or an HTTP date.
-fn retry_after(value: &str) -> Option<Duration> {
-    let until_date =
-        || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
-    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
