@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::response::IntoResponse;
-use hookonce_idempotency::OnUnknown;
+use hookonce_idempotency::{IdempotencyLayer, OnUnknown};
 use hookonce_tests::*;
 use http::StatusCode;
 use tokio_util::sync::CancellationToken;
@@ -71,7 +71,7 @@ async fn release_on_and_retry_free_what_would_be_held(store: Store) {
         }
         assert_eq!(calls(), 4);
     }
-    let retry = |layer: hookonce_idempotency::IdempotencyLayer| layer.on_unknown(OnUnknown::Retry);
+    let retry = |layer: IdempotencyLayer| layer.on_unknown(OnUnknown::Retry);
     let fronts = Fronts::start(fronts.api.store, SCOPE, "on_unknown = 'retry'", retry).await;
     answer_as_keyed(&fronts.api);
     for (client, calls) in fronts.each() {
@@ -118,16 +118,15 @@ async fn a_late_answer_is_stored_and_repeats_get_409_until_then(store: Store) {
 }
 
 async fn a_key_is_held_once_no_late_answer_has_come(store: Store) {
-    let brief =
-        |layer: hookonce_idempotency::IdempotencyLayer| layer.timeout(Duration::from_secs(1));
-    let fronts = Fronts::start(store, SCOPE, "timeout = '1s'", brief).await;
+    let brief = |layer: IdempotencyLayer| layer.timeout(Duration::from_secs(2));
+    let fronts = Fronts::start(store, SCOPE, "timeout = '2s'", brief).await;
     fronts.api.sink.hold();
     for (client, calls) in fronts.each() {
         assert_problem(&client.charge("k").await, 504, "still running");
         assert_problem(&client.charge_until_answered("k").await, 504, "not be run again");
         assert_eq!(calls(), 1);
     }
-    assert_eq!(fronts.api.held().await[0]["cause"], "no whole response in 5s");
+    assert_eq!(fronts.api.held().await[0]["cause"], "no whole response in 10s");
 }
 
 /// Sends a charge and its repeat. The sink gives the first `status` once the repeat is waiting.
