@@ -1,6 +1,6 @@
 // An event's body, as text. JSON is indented from its own tokens, so long numbers keep every digit.
 
-import { download } from "./api.js";
+import { download, query } from "./api.js";
 import { fill, h } from "./dom.js";
 import { bytes, visible } from "./format.js";
 import { failure, notice } from "./widgets.js";
@@ -10,12 +10,12 @@ const MOST_SHOWN = 256 * 1024;
 const DEEPEST_INDENT = 32;
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/gs;
 
-export function bodyCard(id) {
+export function bodyCard(id, copy) {
   const card = h("section.card.stack", h("p.dim", "Loading…"));
   async function load() {
     try {
-      const blob = await download(`events/${id}/body`);
-      fill(card, contents(id, blob, await blob.slice(0, MOST_SHOWN).text()));
+      const blob = await download(`events/${id}/body${query({ copy })}`);
+      fill(card, contents(id, copy, blob, await blob.slice(0, MOST_SHOWN).text()));
     } catch (error) {
       fill(card, failure(error, load));
     }
@@ -24,7 +24,7 @@ export function bodyCard(id) {
   return card;
 }
 
-function contents(id, blob, text) {
+function contents(id, copy, blob, text) {
   const view = h("pre", { id: "body", tabindex: 0 });
   const toggle = isJson(text) && h("button", { onclick: () => show(toggle.textContent === "Indented") });
   function show(isIndented) {
@@ -32,9 +32,9 @@ function contents(id, blob, text) {
     if (toggle) fill(toggle, isIndented ? "Raw" : "Indented");
   }
   show(Boolean(toggle));
-  const save = h("button", { onclick: () => saveAs(`${id}.body`, blob) }, "Download");
+  const save = h("button", { onclick: () => saveAs(`${id}${copy > 1 ? `.copy-${copy}` : ""}.body`, blob) }, "Download");
   return [
-    h("div.row", h("h2", "Body"), h("span.dim", bytes(blob.size)), h("div.row.end", toggle, save)),
+    h("div.row", h("h2", copy ? `Body of copy ${copy}` : "Body"), h("span.dim", bytes(blob.size)), h("div.row.end", toggle, save)),
     blob.size > MOST_SHOWN && notice("", `This is the first ${bytes(MOST_SHOWN)}. Download it to see the rest.`),
     blob.size ? view : h("p.dim", "The body is empty."),
   ];

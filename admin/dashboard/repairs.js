@@ -35,6 +35,11 @@ export async function runAgain(destination, id) {
   return (await confirm("Run this event again?", warning, "Run again")) && replay({ destination, ids: [id], force: true });
 }
 
+export async function deliverCopy(destination, id, copy) {
+  const warning = `It gets a new \`Idempotency-Key\`, so ${destination} will treat it as work of its own, whatever became of the first copy.`;
+  return (await confirm(`Deliver copy ${copy}?`, warning, "Deliver")) && replay({ destination, ids: [id], force: true, copy });
+}
+
 export async function replayDead(destination) {
   const plan = await call("POST", "replay", { destination, dead: true, dry_run: true });
   const title = `Replay ${counted(plan.replayed, "event")} to ${destination}?`;

@@ -21,8 +21,8 @@ export function time(at) {
   return at ? h("time", { datetime: at, title: new Date(at).toString() }, moment(at)) : foreign(null);
 }
 
-export function eventLink({ id, provider_id }) {
-  return h("a", { href: `#/events/${id}` }, h("code", provider_id ? visible(provider_id) : `${id.slice(0, 16)}…`));
+export function eventLink({ id, occurrence, provider_id }) {
+  return h("a", { href: `#/events/${occurrence ?? id}` }, h("code", provider_id ? visible(provider_id) : `${id.slice(0, 16)}…`));
 }
 
 export function empty(title, advice, ...more) {

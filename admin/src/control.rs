@@ -51,13 +51,13 @@ impl Admin {
 
     async fn switch(&self, destination: &str) -> Result<Switch> {
         let name = input::name(destination)?;
-        let Some(events) = self.consumer(Stream::Events, &name).await? else {
+        let Some(events) = self.streams.consumer(Stream::Events, &name).await? else {
             self.config.destination(&name).map_err(Error::not_found)?;
             return Err(Error::NotFound(format!(
                 "`{name}` has no consumer yet; start ingest or a worker with this config"
             )));
         };
-        let retries = self.consumer(Stream::Retries, &name).await?;
+        let retries = self.streams.consumer(Stream::Retries, &name).await?;
         let paused = events.paused || retries.is_some_and(|retries| retries.paused);
         Ok(Switch { name: name.to_string(), paused })
     }
@@ -65,15 +65,15 @@ impl Admin {
     /// A new consumer knows of no delays, so it offers every copy again, and each record says
     /// whether it is due. The copies stay in the stream meanwhile.
     async fn wake_retries(&self, name: &str) -> anyhow::Result<()> {
-        let Some(old) = self.consumer(Stream::Retries, name).await? else { return Ok(()) };
+        let Some(old) = self.streams.consumer(Stream::Retries, name).await? else { return Ok(()) };
         let retries = self.streams.handle(Stream::Retries).await?;
         retries.delete_consumer(name).await?;
         let config = consumer::Config { pause_until: None, ..old.config };
         let made = retries.create_consumer_strict(config).await;
-        if made.is_err() && self.consumer(Stream::Retries, name).await?.is_none() {
+        if made.is_err() && self.streams.consumer(Stream::Retries, name).await?.is_none() {
             made.context("cannot make the consumer of retries again; a worker will")?;
         }
-        if self.consumer(Stream::Events, name).await?.is_some_and(|events| events.paused) {
+        if self.streams.consumer(Stream::Events, name).await?.is_some_and(|events| events.paused) {
             self.pause_until(Stream::Retries, name, Some(FAR_OFF)).await?;
         }
         Ok(())

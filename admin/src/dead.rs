@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use hookonce_core::config::remembered_for;
-use hookonce_core::id::EventId;
+use hookonce_core::id::Occurrence;
 use hookonce_core::reason::Reason;
 use hookonce_core::streams::{Envelope, Stream};
 use hookonce_records::Discard;
@@ -12,14 +12,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::input::{self, given};
-use crate::{Admin, Error, Identity, Page, Result, page::Listing, stored::Found};
+use crate::{Admin, Error, Identity, Page, Result, page::Listing};
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct DeadQuery {
     pub destination: Option<String>,
-    /// An event's id.
+    /// An event's id, or that of one of its occurrences.
     pub id: Option<String>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
@@ -32,7 +32,7 @@ pub struct DeadQuery {
 #[into_params(parameter_in = Query)]
 pub struct DiscardQuery {
     pub destination: String,
-    /// An event's id.
+    /// An event's id, or that of one of its occurrences.
     pub id: Option<String>,
     /// Instead of `id`: every dead letter of the destination.
     #[serde(default)]
@@ -62,9 +62,13 @@ impl Admin {
     pub async fn dead(&self, query: &DeadQuery) -> Result<Page<DeadLetter>> {
         let destination = given(&query.destination).map(input::name).transpose()?;
         let destination = destination.as_deref().unwrap_or("*");
-        let subject = match given(&query.id) {
-            Some(id) => self.streams.letter_subject(destination, input::event_id(id)?),
-            None => self.all_letters(destination),
+        let subject = match given(&query.id).map(input::event_id).transpose()? {
+            Some(wanted) => {
+                let subject = self.streams.letter_subject(destination, wanted);
+                let is_by_content = self.meant_by(wanted).await? != wanted;
+                if is_by_content { format!("{subject}.*") } else { subject }
+            }
+            None => self.streams.letters_subject(destination),
         };
         let range = self.sequences(Stream::Dead).await?;
         let listing = Listing::new(Stream::Dead, subject, range, &query.cursor, query.limit)?;
@@ -77,10 +81,11 @@ impl Admin {
         let items = items.into_iter().filter(|found| seen.insert(found.subject.to_string()));
         let items = items.filter_map(|found| {
             let destination = found.destination()?.to_owned();
+            let identity = Identity::new(&found.message, found.message.occurrence());
             let letter = found.message.letter?;
             Some(DeadLetter {
                 destination,
-                identity: (&found.message.envelope).into(),
+                identity,
                 reason: letter.reason,
                 attempts: letter.attempts,
                 error: letter.error,
@@ -91,17 +96,15 @@ impl Admin {
 
     pub async fn discard(&self, query: &DiscardQuery) -> Result<Discarded> {
         let destination = input::name(&query.destination)?;
-        let mut ids = HashSet::new();
-        match (given(&query.id), query.all) {
-            (Some(id), false) => _ = ids.insert(input::event_id(id)?),
-            (None, true) => {
-                let subjects = [self.all_letters(&destination)];
-                let range = self.sequences(Stream::Dead).await?;
-                let note = |letter: Found| _ = ids.insert(letter.message.envelope.id);
-                self.each_header(Stream::Dead, &subjects, range, note).await?;
+        let ids = match (given(&query.id).map(input::event_id).transpose()?, query.all) {
+            (Some(wanted), false) if wanted.opened.is_some() => HashSet::from([wanted]),
+            (Some(wanted), false) => {
+                let letters = self.letters_of_event(&destination, wanted.id).await?;
+                letters.iter().map(|letter| letter.message.occurrence()).collect()
             }
+            (None, true) => self.streams.lettered(&destination).await?,
             _ => return Err(Error::invalid("give either `id` or `all=true`")),
-        }
+        };
         let mut discarded = 0;
         for id in ids {
             discarded += u64::from(self.discard_one(&destination, id).await?);
@@ -119,7 +122,7 @@ impl Admin {
 
     /// The mark comes first. A crash then leaves a letter that nothing will run, where the other
     /// order would leave a `DEAD` event that no list shows.
-    async fn discard_one(&self, destination: &str, id: EventId) -> Result<bool> {
+    async fn discard_one(&self, destination: &str, id: Occurrence) -> Result<bool> {
         let letters = self.letters(destination, id).await?;
         let Some(last) = letters.last() else { return Ok(false) };
         let keep = self.keep(Some(&last.message.envelope));
@@ -140,13 +143,9 @@ impl Admin {
         remembered_for(*self.config.nats.retention, window.unwrap_or_default())
     }
 
-    pub(crate) fn all_letters(&self, destination: &str) -> String {
-        self.streams.subject(Stream::Dead, &format!("{destination}.*"))
-    }
-
     /// So that a misspelt name does not pass for a destination with nothing dead.
     async fn check_destination(&self, name: &str) -> Result<()> {
-        if self.consumer(Stream::Events, name).await?.is_none() {
+        if self.streams.consumer(Stream::Events, name).await?.is_none() {
             self.config.destination(name).map_err(Error::not_found)?;
         }
         Ok(())

@@ -16,11 +16,14 @@ pub enum DeliveryState {
     Dead,
     Discarded,
     Expired,
+    /// In a list: a later copy of an event, which does not run.
+    Duplicate,
 }
 
 impl From<State> for DeliveryState {
     fn from(state: State) -> Self {
         match state {
+            State::Pending => Self::Pending,
             State::Processing => Self::Processing,
             State::Failed => Self::Failed,
             State::Completed => Self::Completed,
@@ -33,6 +36,8 @@ impl From<State> for DeliveryState {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Delivery {
     pub state: DeliveryState,
+    /// Redis lost its data, and this is inferred from the streams: the attempts and answer are not known.
+    pub restored: bool,
     /// Since the last replay.
     pub attempts: u32,
     /// Why it is `DEAD`: `exhausted`, `refused` or `unknown`.
@@ -78,9 +83,10 @@ impl Delivery {
         record: Option<Record>,
         letter: Option<Letter>,
     ) -> Self {
-        let Some(record) = record else {
+        let Some(record) = record.filter(|record| record.state != State::Pending) else {
             return Self {
                 state,
+                restored: false,
                 attempts: letter.as_ref().map_or(0, |letter| letter.attempts),
                 reason: letter.as_ref().map(|letter| letter.reason),
                 result: None,
@@ -99,6 +105,7 @@ impl Delivery {
         });
         Self {
             state,
+            restored: record.restored,
             attempts: record.attempts,
             reason: record.reason.filter(|_| state == DeliveryState::Dead),
             result: has_answer.then_some(Answer { status: record.status, output: record.output }),

@@ -1,91 +1,153 @@
 //! Removing every copy of an event, and all that handlers said of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use hookonce_core::id::EventId;
-use hookonce_core::streams::Stream;
-use hookonce_records::{Discard, State};
+use hookonce_core::id::{EventId, Occurrence};
+use hookonce_core::streams::{Envelope, Stream};
+use hookonce_records::{Discard, Erasures, State};
+use jiff::Timestamp;
 use serde::Serialize;
 use tokio::time::sleep;
 use utoipa::ToSchema;
 
-use crate::{Admin, Error, Result, stored::Found};
+use crate::find::MOST_OCCURRENCES;
+use crate::stored::{CLOCK_SKEW, Found};
+use crate::{Admin, Error, Result};
 
 /// Longer than a worker waits for NATS to store a copy.
 const COPY_UNDER_WAY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Erased {
-    /// Messages removed from the three streams.
+    /// Messages removed from the streams.
     pub copies: usize,
+}
+
+/// One record to mark.
+struct Mark {
+    destination: String,
+    occurrence: Occurrence,
+    sequence: u64,
+    before: Option<State>,
 }
 
 impl Admin {
     /// Marks first, so that no worker starts on the event or makes more copies, then deletes.
-    /// Whatever a crash leaves behind, erasing again finds.
+    /// Whatever a crash leaves behind, erasing again finds. It takes every occurrence.
     pub async fn erase(&self, id: EventId) -> Result<Erased> {
+        let began = Timestamp::now();
         let originals = self.originals(id).await?;
-        let copies = self.copies(id).await?;
+        let moved = self.moved(id).await?;
+        let any = originals.iter().rev().chain(&moved).next();
+        let marks = self.marks(id, &originals, &moved).await?;
+        if marks.is_empty() && any.is_none() && self.streams.changed_numbers(id).await?.is_empty() {
+            return Err(Error::NotFound(format!("nothing is kept of event {id}")));
+        }
+        let envelope = any.map(|found| &found.message.envelope);
+        let was_tried = self.mark_erased(&marks, self.keep(envelope)).await?;
+        self.erase_resends(id, envelope, &marks, began).await?;
         // A worker that wrote its verdict just before the mark still goes on to store a copy.
-        if self.mark_erased(id, &originals, &copies).await? {
+        if was_tried {
             sleep(COPY_UNDER_WAY).await;
         }
-        let copies = self.copies(id).await?;
-        for found in copies.iter().chain(&originals) {
+        let moved = self.moved(id).await?;
+        for found in moved.iter().chain(&originals) {
             self.delete(found).await?;
         }
-        Ok(Erased { copies: copies.len() + originals.len() })
+        let changed = self.streams.erase_changed(id).await?;
+        Ok(Erased { copies: moved.len() + originals.len() + changed })
     }
 
-    /// Gives whether a destination had tried the event and not finished it.
-    async fn mark_erased(
+    /// Each occurrence that a destination is owed, or has a record of.
+    async fn marks(
         &self,
         id: EventId,
         originals: &[Found],
-        copies: &[Found],
-    ) -> Result<bool> {
-        let any = originals.iter().chain(copies).next();
-        let mut is_owed = BTreeMap::<String, bool>::new();
+        moved: &[Found],
+    ) -> anyhow::Result<Vec<Mark>> {
         let consumers = self.streams.consumers(Stream::Events).await?;
-        is_owed.extend(consumers.into_iter().map(|consumer| (consumer.name, false)));
-        is_owed.extend(self.destinations_of(any).into_iter().map(|name| (name, false)));
-        for found in originals.iter().chain(copies) {
-            let named = found.message.envelope.destinations.iter().map(|name| &**name);
-            is_owed.extend(named.chain(found.destination()).map(|name| (name.to_owned(), true)));
+        let mut names = BTreeSet::from_iter(consumers.into_iter().map(|consumer| consumer.name));
+        names.extend(self.destinations_of(None));
+        for found in originals.iter().chain(moved) {
+            names.extend(self.destinations_of(Some(found)));
+            names.extend(found.destination().map(Into::into));
         }
 
         let mut marks = Vec::new();
-        for (name, is_owed) in is_owed {
-            let state = self.records(&name).get(id).await?.map(|record| record.state);
-            if is_owed || state.is_some() {
-                marks.push((name, state));
+        for name in names {
+            let records = self.records(&name);
+            let is_for = |found: &&Found| {
+                found.destination() == Some(&name)
+                    || found.message.envelope.destinations.iter().any(|to| **to == name)
+            };
+            let arrivals =
+                Vec::from_iter(originals.iter().filter(is_for).map(|it| self.arrival(it)));
+            let mut owed = HashMap::new();
+            for placed in records.place_all(&arrivals).await?.into_iter().flatten() {
+                owed.entry(placed.occurrence).or_insert(placed.first);
+            }
+            for found in moved.iter().filter(is_for) {
+                owed.entry(found.message.occurrence()).or_insert(found.first_sequence());
+            }
+            let windows = records.windows(id, 100 * MOST_OCCURRENCES).await?;
+            let mut known = Vec::from_iter(windows.into_iter().map(|placed| placed.occurrence));
+            known.extend(owed.keys().copied().chain([id.into()]));
+            known.sort_by_key(|occurrence| occurrence.opened);
+            known.dedup();
+            for occurrence in known {
+                let before = records.get(occurrence).await?.map(|record| record.state);
+                if let Some(sequence) = owed.get(&occurrence).copied().or(before.map(|_| 0)) {
+                    marks.push(Mark { destination: name.clone(), occurrence, sequence, before });
+                }
             }
         }
-        if marks.is_empty() && any.is_none() {
-            return Err(Error::NotFound(format!("nothing is kept of event {id}")));
-        }
         // Those that may refuse go first, so that a refusal changes nothing.
-        marks.sort_by_key(|(_, state)| *state != Some(State::Processing));
+        marks.sort_by_key(|mark| mark.before != Some(State::Processing));
+        Ok(marks)
+    }
 
-        let keep = self.keep(any.map(|found| &found.message.envelope));
-        let sequence = any.map_or(0, Found::first_sequence);
+    /// Gives whether a destination had tried the event and not finished it.
+    async fn mark_erased(&self, marks: &[Mark], keep: Duration) -> Result<bool> {
         let mut was_tried = false;
-        for (name, before) in marks {
-            let Discard::Done(record) =
-                self.records(&name).discard(id, sequence, keep, true).await?
+        for Mark { destination, occurrence, sequence, before } in marks {
+            let records = self.records(destination);
+            let Discard::Done(record) = records.discard(*occurrence, *sequence, keep, true).await?
             else {
-                return Err(Error::running(&name));
+                return Err(Error::running(destination));
             };
-            let is_new = record.state == State::Discarded && before != Some(State::Discarded);
+            let is_new = record.state == State::Discarded && *before != Some(State::Discarded);
             was_tried |= is_new && (record.attempts > 0 || before.is_some());
         }
         Ok(was_tried)
     }
 
+    /// Has workers remove its resends for as long as they count as copies.
+    async fn erase_resends(
+        &self,
+        id: EventId,
+        latest: Option<&Envelope>,
+        marks: &[Mark],
+        began: Timestamp,
+    ) -> anyhow::Result<()> {
+        let erasures = Erasures::new(&self.redis, &self.config.namespace);
+        let add = |by_content, until| {
+            erasures.add(hookonce_records::Erased { id, by_content }, until, began - CLOCK_SKEW)
+        };
+        let opened = marks.iter().filter_map(|mark| mark.occurrence.opened).max();
+        let opened = opened.map(Timestamp::from_millisecond).transpose()?;
+        let shortest = || self.config.sources.values().map(|source| source.dedup_window()).min();
+        let window = latest.map(Envelope::dedup_window).or_else(shortest).unwrap_or_default();
+        if let Some(opened) = opened.or(latest.map(|envelope| envelope.received_at)) {
+            add(true, opened + window).await?;
+        }
+        add(false, Timestamp::now() + self.keep(latest)).await
+    }
+
     /// A provider may have sent the event again days later, so this reads every header of its source.
     async fn originals(&self, id: EventId) -> anyhow::Result<Vec<Found>> {
-        let known = self.look_up(id, &self.records_of(id).await?).await?;
+        let latest = self.meant_by(id.into()).await?;
+        let known = self.look_up(latest, &self.records_of(latest).await?).await?;
         let source = known.as_ref().map_or("*", |found| &found.message.envelope.source);
         let subjects = [self.streams.subject(Stream::Events, source)];
         let mut originals = Vec::new();
@@ -95,11 +157,11 @@ impl Admin {
         Ok(originals)
     }
 
-    /// In the order that an event moves, so that one on its way is not missed.
-    async fn copies(&self, id: EventId) -> anyhow::Result<Vec<Found>> {
+    /// Its retries and letters, in the order that an event moves so that one on its way is not missed.
+    async fn moved(&self, id: EventId) -> anyhow::Result<Vec<Found>> {
         let mut copies = Vec::new();
         self.each_retry("*", |found| copies.extend(of_event(found, id))).await?;
-        copies.extend(self.letters("*", id).await?);
+        copies.extend(self.letters_of_event("*", id).await?);
         Ok(copies)
     }
 }

@@ -1,24 +1,26 @@
-//! Finding one event, and what became of it.
+//! One event, and what became of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use futures_util::future::try_join_all;
-use hookonce_core::id::EventId;
-use hookonce_core::streams::{Envelope, Stream};
-use hookonce_records::Record;
+use hookonce_core::id::{EventId, Occurrence};
+use hookonce_core::streams::Message;
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::page::{Listing, SCAN_LIMIT};
-use crate::{Admin, Delivery, Error, Result, stored::Found};
+use crate::page::SCAN_LIMIT;
+use crate::{Admin, Copy, Delivery, DeliveryState, Error, Result, stored::Found};
 
 /// All but `id` can be null for an event that was purged or erased, and of which only records are left.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Identity {
     #[schema(value_type = String)]
     pub id: EventId,
+    /// Set if the event is known by its content, and so runs once in each dedup window. It names
+    /// this one of those runs, wherever an id is taken.
+    #[schema(required)]
+    pub occurrence: Option<String>,
     #[schema(required)]
     pub source: Option<String>,
     #[serde(rename = "type")]
@@ -31,19 +33,30 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub(crate) fn bare(id: EventId) -> Self {
-        Self { id, source: None, event_type: None, provider_id: None, received_at: None }
-    }
-}
-
-impl From<&Envelope> for Identity {
-    fn from(envelope: &Envelope) -> Self {
+    pub(crate) fn bare(occurrence: Occurrence) -> Self {
         Self {
-            id: envelope.id,
+            id: occurrence.id,
+            occurrence: occurrence.opened.map(|_| occurrence.to_string()),
+            source: None,
+            event_type: None,
+            provider_id: None,
+            received_at: None,
+        }
+    }
+
+    /// The shortest text that a command takes for it.
+    pub fn name(&self) -> String {
+        self.provider_id.clone().or(self.occurrence.clone()).unwrap_or_else(|| self.id.to_string())
+    }
+
+    pub(crate) fn new(message: &Message, occurrence: Occurrence) -> Self {
+        let envelope = &message.envelope;
+        Self {
             source: Some(envelope.source.to_string()),
             event_type: envelope.event_type.clone(),
             provider_id: envelope.provider_id.clone(),
             received_at: Some(envelope.received_at),
+            ..Self::bare(occurrence)
         }
     }
 }
@@ -57,59 +70,120 @@ pub struct Event {
     pub headers: Vec<(String, String)>,
     #[schema(required)]
     pub query: Option<String>,
+    /// What the final `*` of the source's `path` matched.
+    #[schema(required)]
+    pub path_suffix: Option<String>,
     /// Null once the event is purged or erased.
     #[schema(required)]
     pub body_bytes: Option<usize>,
     /// By destination.
     pub deliveries: BTreeMap<String, Delivery>,
+    /// The first copy, and up to ten that have its id but say something else. Only the first runs by itself.
+    pub copies: Vec<Copy>,
+    /// Changed copies that there was no room to keep.
+    pub copies_not_kept: u64,
+    /// Copies that said the same as one that is listed. A flood can leave it short.
+    pub duplicates: u64,
+    #[schema(value_type = Option<String>, format = DateTime, required)]
+    pub last_duplicate_at: Option<Timestamp>,
+    /// If it is known by its content: its latest hundred runs, newest first.
+    pub occurrences: Vec<Run>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Run {
+    pub occurrence: String,
+    /// When its window opened.
+    #[schema(value_type = String, format = DateTime)]
+    pub received_at: Timestamp,
+    /// By destination.
+    pub states: BTreeMap<String, DeliveryState>,
 }
 
 impl Admin {
-    pub async fn event(&self, id: EventId) -> Result<Event> {
-        let found = self.find(id).await?;
-        let deliveries = self.deliveries(id, found.as_ref()).await?;
-        let Some(Found { message, .. }) = found else {
-            if deliveries.is_empty() {
-                return Err(unknown(id));
-            }
-            let identity = Identity::bare(id);
-            return Ok(Event {
-                identity,
-                headers: vec![],
-                query: None,
-                body_bytes: None,
-                deliveries,
-            });
+    pub async fn event(&self, wanted: Occurrence) -> Result<Event> {
+        let (id, found) = (wanted.id, self.find(wanted).await?);
+        let occurrence = match &found {
+            Some(found) => self.occurrence_of(found).await?,
+            None => self.meant_by(wanted).await?,
         };
-        let headers = message.envelope.headers();
+        let deliveries = self.deliveries(occurrence, found.as_ref()).await?;
+        let later = self.unjudged(found.as_ref()).await?;
+        let copies = self.copies(id, found.as_ref(), &later).await?;
+        if deliveries.is_empty() && copies.is_empty() {
+            return Err(unknown(wanted));
+        }
+        let tally = self.streams.tally(id).await?;
+        let message = found.as_ref().map(|found| &found.message);
+        let headers = message.map(|message| message.envelope.headers()).unwrap_or_default();
         let headers = headers.iter().map(|(name, value)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
         });
         Ok(Event {
-            identity: (&message.envelope).into(),
+            identity: message
+                .map_or(Identity::bare(occurrence), |it| Identity::new(it, occurrence)),
             headers: headers.collect(),
-            query: message.envelope.query,
-            body_bytes: Some(message.body.len()),
+            query: message.and_then(|message| message.envelope.query.clone()),
+            path_suffix: message.and_then(|message| message.envelope.path_suffix.clone()),
+            body_bytes: message.map(|message| message.body.len()),
             deliveries,
+            copies,
+            copies_not_kept: tally.not_kept,
+            duplicates: tally.duplicates,
+            last_duplicate_at: tally.last_at,
+            occurrences: self.runs(id, found.as_ref()).await?,
         })
     }
 
-    pub async fn body(&self, id: EventId) -> Result<Bytes> {
-        Ok(self.find(id).await?.ok_or_else(|| unknown(id))?.message.body)
+    /// Of the first copy, or of the one with this number.
+    pub async fn body(&self, wanted: Occurrence, copy: Option<u32>) -> Result<Bytes> {
+        Ok(match copy {
+            Some(number) => self.copy(wanted, number).await?.body,
+            None => self.find(wanted).await?.ok_or_else(|| unknown(wanted))?.message.body,
+        })
     }
 
     pub(crate) async fn deliveries(
         &self,
-        id: EventId,
+        occurrence: Occurrence,
         event: Option<&Found>,
     ) -> anyhow::Result<BTreeMap<String, Delivery>> {
         let mut deliveries = BTreeMap::new();
         for name in self.destinations_of(event) {
             let standings = self.standings(&name).await?;
-            let addressed = event.and_then(|event| standings.addressed(event));
-            deliveries.extend(standings.delivery(id, addressed).await?.map(|found| (name, found)));
+            let (addressed, occurrence) = match event {
+                Some(event) => {
+                    (standings.addressed(event), standings.place(event).await?.occurrence)
+                }
+                None => (None, occurrence),
+            };
+            let delivery = standings.delivery(occurrence, addressed).await?;
+            deliveries.extend(delivery.map(|found| (name, found)));
         }
         Ok(deliveries)
+    }
+
+    /// At the first destination that it is addressed to.
+    async fn occurrence_of(&self, event: &Found) -> anyhow::Result<Occurrence> {
+        Ok(match event.message.envelope.destinations.first() {
+            Some(name) => self.standings(name).await?.place(event).await?.occurrence,
+            None => event.message.occurrence(),
+        })
+    }
+
+    async fn runs(&self, id: EventId, event: Option<&Found>) -> anyhow::Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        for occurrence in self.occurrences(id).await? {
+            let Some(opened) = occurrence.opened else { continue };
+            let mut states = BTreeMap::new();
+            for name in self.destinations_of(event) {
+                let record = self.records(&name).get(occurrence).await?;
+                states.extend(record.map(|record| (name, record.state.into())));
+            }
+            let received_at = Timestamp::from_millisecond(opened)?;
+            runs.push(Run { occurrence: occurrence.to_string(), received_at, states });
+        }
+        Ok(runs)
     }
 
     /// Those that its envelope names, and those that a replay may have brought it to.
@@ -121,56 +195,9 @@ impl Admin {
         let named = envelope.into_iter().flat_map(|envelope| &envelope.destinations);
         takers.map(|(name, _)| name).chain(named).map(|name| name.to_string()).collect()
     }
-
-    /// Any copy of the event, with its body.
-    pub(crate) async fn find(&self, id: EventId) -> anyhow::Result<Option<Found>> {
-        // With Redis away, the scans can still find it.
-        let records = self.records_of(id).await.unwrap_or_default();
-        if let Some(found) = self.look_up(id, &records).await? {
-            return Ok(Some(found));
-        }
-        let is_it = |found: &Found| found.message.envelope.id == id;
-        let listing = Listing {
-            stream: Stream::Events,
-            subject: self.streams.subject(Stream::Events, "*"),
-            range: self.sequences(Stream::Events).await?,
-            limit: 1,
-        };
-        let mut seen = self.newest(listing, is_it).await?.items;
-        if seen.is_empty() {
-            self.each_retry("*", |copy| seen.extend(Some(copy).filter(is_it))).await?;
-        }
-        match seen.pop() {
-            Some(seen) => self.read(seen.stream, seen.sequence, id).await,
-            None => Ok(None),
-        }
-    }
-
-    /// Without a scan: where a record points, or a dead letter.
-    pub(crate) async fn look_up(
-        &self,
-        id: EventId,
-        records: &[Record],
-    ) -> anyhow::Result<Option<Found>> {
-        for record in records {
-            if let Some(found) = self.read(Stream::Events, record.sequence, id).await? {
-                return Ok(Some(found));
-            }
-        }
-        match self.letters("*", id).await?.pop() {
-            Some(letter) => self.read(Stream::Dead, letter.sequence, id).await,
-            None => Ok(None),
-        }
-    }
-
-    pub(crate) async fn records_of(&self, id: EventId) -> anyhow::Result<Vec<Record>> {
-        let all: Vec<_> = self.config.destinations.keys().map(|name| self.records(name)).collect();
-        let records = try_join_all(all.iter().map(|records| records.get(id))).await?;
-        Ok(records.into_iter().flatten().collect())
-    }
 }
 
-fn unknown(id: EventId) -> Error {
+fn unknown(id: Occurrence) -> Error {
     Error::NotFound(format!(
         "event {id} is not stored: it never arrived, or was purged or erased. If no worker has seen it \
          and over {SCAN_LIMIT} events came after it, list events by their time"

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use hookonce_core::config::{Glob, Name, Period};
-use hookonce_core::id::EventId;
+use hookonce_core::id::Occurrence;
 use hookonce_core::streams::Envelope;
 use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::Deserialize;
@@ -38,7 +38,8 @@ impl TryFrom<String> for Moment {
     }
 }
 
-pub fn event_id(text: &str) -> Result<EventId> {
+/// An event's id, or that of one of its occurrences.
+pub fn event_id(text: &str) -> Result<Occurrence> {
     text.trim().parse().map_err(|_| {
         Error::invalid(
             "an event id is 64 hex digits; to find one from the provider's id, search the events",

@@ -112,7 +112,7 @@ impl Admin {
         }
         let mut times = Vec::new();
         for (stream, from, subject) in heads {
-            let Some(raw) = self.raw(stream, from, Some(&subject)).await? else { continue };
+            let Some(raw) = self.streams.raw(stream, from, Some(&subject)).await? else { continue };
             let is_replay =
                 |copy: &Message| copy.origin.as_ref().is_some_and(|from| from.reopens.is_some());
             times.push(match Message::read(Some(&raw.headers), Bytes::new()) {

@@ -4,11 +4,13 @@
 #![doc(hidden)]
 
 mod control;
+mod copies;
 mod dead;
 mod delivery;
 mod erase;
 mod error;
 mod event;
+mod find;
 mod input;
 mod lag;
 mod page;
@@ -23,9 +25,9 @@ use anyhow::Context;
 use hookonce_core::config::Config;
 use hookonce_core::streams::{Stream, Streams};
 use hookonce_records::{Records, Redis};
-use tokio::sync::Semaphore;
 
 pub use control::Switch;
+pub use copies::Copy;
 pub use dead::{DeadLetter, DeadQuery, DiscardQuery, Discarded};
 pub use delivery::{Delivery, DeliveryState};
 pub use erase::Erased;
@@ -43,8 +45,6 @@ pub struct Admin {
     config: Config,
     streams: Streams,
     redis: Redis,
-    /// NATS drops a connection that is 64 MiB behind, which two of the largest bodies would be.
-    body_slot: Semaphore,
 }
 
 impl Admin {
@@ -59,7 +59,7 @@ impl Admin {
     }
 
     fn new(config: &Config, streams: Streams, redis: Redis) -> Self {
-        Self { config: config.clone(), streams, redis, body_slot: Semaphore::new(1) }
+        Self { config: config.clone(), streams, redis }
     }
 
     fn records(&self, destination: &str) -> Records {

@@ -1,8 +1,8 @@
 //! Deleting the consumers of destinations that the config no longer names.
 
-use async_nats::jetstream::consumer::{self, DeliverPolicy};
-use hookonce_core::streams::{Stream, first_unfinished};
-use hookonce_records::State;
+use async_nats::jetstream::consumer;
+use hookonce_core::streams::{Stream, first_unfinished, subjects_of};
+use hookonce_records::{Placed, State};
 use serde::Serialize;
 
 use crate::Admin;
@@ -46,11 +46,8 @@ impl Admin {
 
     /// An orphan's queue goes on growing, but only with events that do not name it.
     async fn count_owed(&self, consumer: &consumer::Info) -> anyhow::Result<u64> {
-        let from = DeliverPolicy::ByStartSequence { start_sequence: first_unfinished(consumer) };
-        let mut scan = self
-            .streams
-            .scan(Stream::Events, consumer.config.filter_subjects.clone(), from)
-            .await?;
+        let from = first_unfinished(consumer);
+        let mut scan = self.streams.scan(Stream::Events, subjects_of(consumer), from).await?;
         let records = self.records(&consumer.name);
         let mut owed = 0;
         loop {
@@ -58,10 +55,13 @@ impl Admin {
             if page.is_empty() {
                 return Ok(owed);
             }
-            for (.., message) in page {
-                let envelope = message?.envelope;
+            for scanned in page {
+                let envelope = scanned.message?.envelope;
                 if envelope.destinations.iter().any(|name| **name == consumer.name) {
-                    let state = records.get(envelope.id).await?.map(|record| record.state);
+                    let copy = envelope.arrival(scanned.sequence, *self.config.nats.retention);
+                    let placed = records.window_of(&copy).await?.unwrap_or(Placed::alone(&copy));
+                    let record = records.get(placed.occurrence).await?;
+                    let state = record.filter(|record| !record.restored).map(|record| record.state);
                     owed += u64::from(!matches!(state, Some(State::Completed | State::Discarded)));
                 }
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use futures_util::future::try_join_all;
-use hookonce_core::id::EventId;
+use hookonce_core::id::{EventId, Occurrence};
 use hookonce_core::streams::{Message, Stream};
 use hookonce_providers::Key;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ pub struct Summary {
 type States = BTreeMap<String, DeliveryState>;
 
 impl Admin {
-    /// Newest first. A copy that the provider sent again much later is listed again.
+    /// Newest first. A copy that the provider sent again much later is listed as a duplicate.
     pub async fn events(&self, query: &EventQuery) -> Result<Page<Summary>> {
         let filter = Filter::new(&query.source, &query.event_type, query.since, query.until)?;
         let provider_id = given(&query.provider_id);
@@ -72,7 +72,7 @@ impl Admin {
     }
 
     /// The event that someone means by our id or by the provider's.
-    pub async fn resolve(&self, text: &str) -> Result<EventId> {
+    pub async fn resolve(&self, text: &str) -> Result<Occurrence> {
         let provider_id = text.trim();
         let filter = Filter::new(&None, &None, None, None)?;
         if provider_id.is_empty() {
@@ -92,7 +92,7 @@ impl Admin {
                 (identity.source.as_deref().unwrap_or_default(), identity.id)
             }));
             match Vec::from_iter(&ids)[..] {
-                [(_, id)] => return Ok(*id),
+                [(_, id)] => return Ok((*id).into()),
                 [] if page.next.is_some() => query.cursor = page.next,
                 [] => {
                     return Err(Error::NotFound(format!(
@@ -108,8 +108,8 @@ impl Admin {
     /// For what cannot be undone. [`Self::resolve`] settles for an event that a worker has seen,
     /// so this reads every header, in case another source sent the same id.
     pub async fn resolve_beyond_doubt(&self, text: &str) -> Result<EventId> {
-        let (id, provider_id) = (self.resolve(text).await?, text.trim());
-        if input::event_id(text).is_ok_and(|ours| ours == id) {
+        let (id, provider_id) = (self.resolve(text).await?.id, text.trim());
+        if input::event_id(text).is_ok_and(|ours| ours.id == id) {
             return Ok(id);
         }
         let mut ids = BTreeMap::new();
@@ -140,7 +140,7 @@ impl Admin {
             if filter.source.as_ref().is_some_and(|wanted| wanted != source) {
                 continue;
             }
-            let id = EventId::new(source, &Key::Id(provider_id.into()));
+            let id = EventId::new(source, &Key::Id(provider_id.into())).into();
             let Ok(records) = self.records_of(id).await else { return Ok(Vec::new()) };
             match self.look_up(id, &records).await? {
                 Some(found) if filter.matches(&found.message.envelope) => {
@@ -167,25 +167,26 @@ impl Admin {
         let standings = try_join_all(names.into_iter().map(|name| self.standings(name))).await?;
         let states = try_join_all(events.iter().map(|event| states(&standings, event))).await;
         let mut states = states.unwrap_or_default().into_iter();
-        let summary = |event: &Found| Summary {
-            identity: (&event.message.envelope).into(),
-            states: states.next(),
+        let summary = |event: &Found| {
+            let (states, occurrence) = states.next().unzip();
+            let occurrence = occurrence.unwrap_or(event.message.occurrence());
+            Summary { identity: Identity::new(&event.message, occurrence), states }
         };
         Ok(events.iter().map(summary).collect())
     }
 }
 
-async fn states(all: &[Standings<'_>], event: &Found) -> anyhow::Result<States> {
-    let mut states = States::new();
+/// Also gives the occurrence that the message belongs to.
+async fn states(all: &[Standings<'_>], event: &Found) -> anyhow::Result<(States, Occurrence)> {
+    let (mut states, mut occurrence) = (States::new(), event.message.occurrence());
     for standings in all {
-        if let Some(sequence) = standings.addressed(event)
-            && let Some(found) =
-                standings.delivery(event.message.envelope.id, Some(sequence)).await?
-        {
-            states.insert(standings.name.clone(), found.state);
+        let Some(state) = standings.state_of(event).await? else { continue };
+        if state == DeliveryState::Duplicate {
+            occurrence = standings.place(event).await?.occurrence;
         }
+        states.insert(standings.name.clone(), state);
     }
-    Ok(states)
+    Ok((states, occurrence))
 }
 
 fn ambiguous(provider_id: &str, by_source: BTreeMap<impl Display, EventId>) -> Error {

@@ -3,9 +3,9 @@
 
 use std::collections::HashMap;
 
-use hookonce_core::id::{EventId, Token};
+use hookonce_core::id::{Occurrence, Token};
 use hookonce_core::streams::{Stream, first_unfinished};
-use hookonce_records::{Record, Records, State};
+use hookonce_records::{Placed, Record, Records, State};
 use tokio::sync::OnceCell;
 
 use crate::{Admin, Delivery, DeliveryState, stored::Found};
@@ -16,14 +16,14 @@ pub struct Standings<'a> {
     pub name: String,
     pub records: Records,
     /// The destination has acked all that is below this in Events.
-    acked_below: u64,
+    pub acked_below: u64,
     /// The copies in Retries, with the verdicts that they reopen.
-    waiting: OnceCell<HashMap<EventId, Vec<Token>>>,
+    waiting: OnceCell<HashMap<Occurrence, Vec<Token>>>,
 }
 
 impl Admin {
     pub(crate) async fn standings(&self, name: &str) -> anyhow::Result<Standings<'_>> {
-        let acked_below = match self.consumer(Stream::Events, name).await? {
+        let acked_below = match self.streams.consumer(Stream::Events, name).await? {
             Some(consumer) => first_unfinished(&consumer),
             // A new consumer starts at the first event, and a pruned one was owed nothing.
             None if self.config.destinations.contains_key(name) => 0,
@@ -41,18 +41,50 @@ impl Standings<'_> {
         names.iter().any(|name| **name == self.name).then(|| event.first_sequence())
     }
 
+    /// Which occurrence the message belongs to here, as far as workers have judged.
+    pub async fn place(&self, event: &Found) -> anyhow::Result<Placed> {
+        let alone =
+            Placed { occurrence: event.message.occurrence(), first: event.first_sequence() };
+        if event.stream != Stream::Events {
+            return Ok(alone);
+        }
+        Ok(self.records.window_of(&self.admin.arrival(event)).await?.unwrap_or(alone))
+    }
+
+    /// As a list shows one message, which may be a later copy. `None` if it is not addressed here.
+    pub async fn state_of(&self, event: &Found) -> anyhow::Result<Option<DeliveryState>> {
+        let Some(sequence) = self.addressed(event) else { return Ok(None) };
+        let Placed { occurrence, first } = self.place(event).await?;
+        let record = self.records.get(occurrence).await?;
+        let received_at = event.message.envelope.received_at;
+        let record = record.filter(|record| record.expires.is_none_or(|end| received_at <= end));
+        if record.as_ref().map_or(first, |record| record.sequence) != sequence {
+            return Ok(Some(DeliveryState::Duplicate));
+        }
+        Ok(self.delivery_by(occurrence, Some(sequence), record).await?.map(|found| found.state))
+    }
+
     /// `None` if the event was never owed to this destination.
     pub async fn delivery(
         &self,
-        id: EventId,
+        id: Occurrence,
         addressed: Option<u64>,
     ) -> anyhow::Result<Option<Delivery>> {
-        let record = self.records.get(id).await?;
-        let letter = match record.as_ref().map(|record| record.state) {
+        self.delivery_by(id, addressed, self.records.get(id).await?).await
+    }
+
+    async fn delivery_by(
+        &self,
+        id: Occurrence,
+        addressed: Option<u64>,
+        record: Option<Record>,
+    ) -> anyhow::Result<Option<Delivery>> {
+        let record = record.filter(|record| record.state != State::Pending);
+        let letter = match &record {
             // It will run, whatever became of an earlier copy.
             None if self.is_queued(addressed) => None,
-            None | Some(State::Dead) => self.admin.letters(&self.name, id).await?.pop(),
-            Some(_) => None,
+            Some(record) if record.state != State::Dead && !record.restored => None,
+            _ => self.admin.letters(&self.name, id).await?.pop(),
         };
         let letter = letter.and_then(|found| found.message.letter);
         let state = self.state(id, addressed, record.as_ref(), letter.is_some()).await?;
@@ -61,13 +93,18 @@ impl Standings<'_> {
 
     pub async fn state(
         &self,
-        id: EventId,
+        id: Occurrence,
         addressed: Option<u64>,
         record: Option<&Record>,
         has_letter: bool,
     ) -> anyhow::Result<Option<DeliveryState>> {
         use DeliveryState::{Dead, Expired, Pending};
-        Ok(match record {
+        Ok(match record.filter(|record| record.state != State::Pending) {
+            // It is an inference, and the letter may have been on its way.
+            Some(record) if record.restored && has_letter => Some(Dead),
+            Some(record) if record.restored && self.has_message(id, addressed).await? => {
+                Some(Pending)
+            }
             Some(record) if record.state == State::Dead && !has_letter => {
                 Some(if self.is_reopened(id, record).await? { Pending } else { Dead })
             }
@@ -79,7 +116,11 @@ impl Standings<'_> {
     }
 
     /// Whether Events or Retries will bring the event to a worker.
-    pub async fn has_message(&self, id: EventId, addressed: Option<u64>) -> anyhow::Result<bool> {
+    pub async fn has_message(
+        &self,
+        id: Occurrence,
+        addressed: Option<u64>,
+    ) -> anyhow::Result<bool> {
         Ok(self.is_queued(addressed) || self.waiting().await?.contains_key(&id))
     }
 
@@ -88,16 +129,17 @@ impl Standings<'_> {
     }
 
     /// Whether a replay of this verdict waits in Retries.
-    pub async fn is_reopened(&self, id: EventId, record: &Record) -> anyhow::Result<bool> {
+    pub async fn is_reopened(&self, id: Occurrence, record: &Record) -> anyhow::Result<bool> {
         Ok(self.waiting().await?.get(&id).is_some_and(|reopened| reopened.contains(&record.token)))
     }
 
-    async fn waiting(&self) -> anyhow::Result<&HashMap<EventId, Vec<Token>>> {
+    async fn waiting(&self) -> anyhow::Result<&HashMap<Occurrence, Vec<Token>>> {
         let read = || async {
             let mut waiting = HashMap::<_, Vec<_>>::new();
             let note = |Found { message, .. }| {
+                let occurrence = message.occurrence();
                 let reopens = message.origin.and_then(|origin| origin.reopens);
-                waiting.entry(message.envelope.id).or_default().extend(reopens);
+                waiting.entry(occurrence).or_default().extend(reopens);
             };
             self.admin.each_retry(&self.name, note).await?;
             Ok(waiting)

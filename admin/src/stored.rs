@@ -4,18 +4,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use async_nats::Subject;
-use async_nats::jetstream::consumer::{self, DeliverPolicy};
-use async_nats::jetstream::context::ConsumerInfoErrorKind;
-use async_nats::jetstream::{message::StreamMessage, stream::RawMessageErrorKind};
 use bytes::Bytes;
-use hookonce_core::id::EventId;
-use hookonce_core::streams::{Message, Stream, Unreadable};
+use hookonce_core::id::{EventId, Occurrence};
+use hookonce_core::streams::{Message, Scanned, Stream, Unreadable};
 use jiff::Timestamp;
 
 use crate::{Admin, control::FAR_OFF, input::Filter};
 
 /// Ingest's clock says when an event was received, and NATS's when it was stored.
-const CLOCK_SKEW: Duration = Duration::from_secs(60);
+pub const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// A message and where it is.
 pub struct Found {
@@ -52,25 +49,6 @@ impl Found {
 }
 
 impl Admin {
-    /// The message at `sequence` or, given a subject, the first one from there on.
-    pub(crate) async fn raw(
-        &self,
-        stream: Stream,
-        sequence: u64,
-        subject: Option<&str>,
-    ) -> anyhow::Result<Option<StreamMessage>> {
-        let handle = self.streams.handle(stream).await?;
-        let _slot = self.body_slot.acquire().await?;
-        let read = match subject {
-            Some(subject) => handle.get_first_raw_message_by_subject(subject, sequence).await,
-            None => handle.get_raw_message(sequence).await,
-        };
-        match read {
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-            read => Ok(Some(read?)),
-        }
-    }
-
     /// The event with its body, if that is what `sequence` still holds.
     pub(crate) async fn read(
         &self,
@@ -78,7 +56,9 @@ impl Admin {
         sequence: u64,
         id: EventId,
     ) -> anyhow::Result<Option<Found>> {
-        let Some(raw) = self.raw(stream, sequence.max(1), None).await? else { return Ok(None) };
+        let Some(raw) = self.streams.raw(stream, sequence.max(1), None).await? else {
+            return Ok(None);
+        };
         let message = Message::read(Some(&raw.headers), raw.payload);
         let found = Found::new(stream, sequence, raw.subject, message)?;
         Ok(found.filter(|found| found.message.envelope.id == id))
@@ -95,7 +75,7 @@ impl Admin {
     ) -> anyhow::Result<()> {
         let mut next = 1;
         while next < end
-            && let Some(raw) = self.raw(stream, next, Some(subject)).await?
+            && let Some(raw) = self.streams.raw(stream, next, Some(subject)).await?
         {
             next = raw.sequence + 1;
             let message = Message::read(Some(&raw.headers), Bytes::new());
@@ -115,14 +95,30 @@ impl Admin {
         self.step_through(Stream::Retries, &subject, end, visit).await
     }
 
-    /// An event's dead letters at a destination, or with `*` at any. Oldest first, without bodies.
+    /// An occurrence's dead letters at a destination, or with `*` at any. Oldest first, without bodies.
     pub(crate) async fn letters(
+        &self,
+        destination: &str,
+        occurrence: Occurrence,
+    ) -> anyhow::Result<Vec<Found>> {
+        self.letters_under(&self.streams.letter_subject(destination, occurrence)).await
+    }
+
+    /// The letters of all of an event's occurrences.
+    pub(crate) async fn letters_of_event(
         &self,
         destination: &str,
         id: EventId,
     ) -> anyhow::Result<Vec<Found>> {
-        let (subject, mut letters) = (self.streams.letter_subject(destination, id), Vec::new());
-        self.step_through(Stream::Dead, &subject, u64::MAX, |letter| letters.push(letter)).await?;
+        let subject = self.streams.letter_subject(destination, id.into());
+        let mut letters = self.letters_under(&subject).await?;
+        letters.extend(self.letters_under(&format!("{subject}.*")).await?);
+        Ok(letters)
+    }
+
+    async fn letters_under(&self, subject: &str) -> anyhow::Result<Vec<Found>> {
+        let mut letters = Vec::new();
+        self.step_through(Stream::Dead, subject, u64::MAX, |letter| letters.push(letter)).await?;
         Ok(letters)
     }
 
@@ -137,31 +133,22 @@ impl Admin {
         if range.is_empty() {
             return Ok(0);
         }
-        let from = DeliverPolicy::ByStartSequence { start_sequence: range.start };
-        let mut scan = self.streams.scan(stream, subjects.to_vec(), from).await?;
+        let mut scan = self.streams.scan(stream, subjects.to_vec(), range.start).await?;
         let mut read = 0;
         loop {
-            let page = scan.page().await?;
-            let is_last = page.last().is_none_or(|(sequence, ..)| sequence + 1 >= range.end);
-            read += page.len() as u64;
-            for (sequence, subject, message) in
-                page.into_iter().filter(|(at, ..)| range.contains(at))
-            {
-                Found::new(stream, sequence, subject, message)?.map(&mut visit);
-            }
-            if is_last {
+            let page = scan.page_through(range.end - 1).await?;
+            if page.is_empty() {
                 return Ok(read);
+            }
+            read += page.len() as u64;
+            for Scanned { sequence, subject, message, .. } in page {
+                Found::new(stream, sequence, subject, message)?.map(&mut visit);
             }
         }
     }
 
-    /// NATS overwrites the bytes. A message that is gone already is no error.
     pub(crate) async fn delete(&self, found: &Found) -> anyhow::Result<()> {
-        let deleted = self.streams.handle(found.stream).await?.delete_message(found.sequence).await;
-        if deleted.is_err() && self.raw(found.stream, found.sequence, None).await?.is_some() {
-            deleted?;
-        }
-        Ok(())
+        self.streams.delete(found.stream, found.sequence).await
     }
 
     pub(crate) async fn sequences(&self, stream: Stream) -> anyhow::Result<Range<u64>> {
@@ -176,22 +163,19 @@ impl Admin {
         // NATS counts time in 64 bits of nanoseconds.
         let known = |time: Timestamp| time.clamp(Timestamp::UNIX_EPOCH, FAR_OFF);
         if let Some(since) = filter.since {
-            start = self.streams.first_since(known(since) - CLOCK_SKEW).await?.unwrap_or(end);
+            start = self
+                .streams
+                .first_since(Stream::Events, known(since) - CLOCK_SKEW)
+                .await?
+                .unwrap_or(end);
         }
         if let Some(until) = filter.until {
-            end = self.streams.first_since(known(until) + CLOCK_SKEW).await?.unwrap_or(end);
+            end = self
+                .streams
+                .first_since(Stream::Events, known(until) + CLOCK_SKEW)
+                .await?
+                .unwrap_or(end);
         }
         Ok(start..end)
-    }
-
-    pub(crate) async fn consumer(
-        &self,
-        stream: Stream,
-        destination: &str,
-    ) -> anyhow::Result<Option<consumer::Info>> {
-        match self.streams.handle(stream).await?.consumer_info(destination).await {
-            Err(error) if error.kind() == ConsumerInfoErrorKind::NotFound => Ok(None),
-            info => Ok(Some(info?)),
-        }
     }
 }

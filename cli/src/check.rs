@@ -1,11 +1,14 @@
 //! `hookonce check`
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use bytesize::ByteSize;
 use hookonce_admin::Tokens;
 use hookonce_core::config::{Config, KeyStore, Unexpanded};
 use hookonce_core::text::causes;
-use hookonce_core::{process::Flags, streams::Streams};
+use hookonce_core::{
+    process::Flags,
+    streams::{Stream, Streams},
+};
 use hookonce_idempotency::proxy::{self, Proxy};
 use hookonce_records::Redis;
 use hookonce_worker::Worker;
@@ -108,19 +111,19 @@ fn settings(config: &Config) -> Findings {
 
 async fn nats(config: &Config) -> Findings {
     let streams = Streams::connect(config).await?;
-    streams
-        .jetstream()
-        .query_account()
-        .await
-        .context("JetStream does not answer; turn it on in the NATS config")?;
+    streams.check_jetstream().await?;
     let limit = streams.largest_body();
     let lowered = config.sources.iter().filter(|(_, source)| source.max_body() > limit);
-    Ok(lowered
+    let mut warnings: Vec<_> = lowered
         .map(|(name, source)| {
             let (wanted, limit) = (ByteSize(source.max_body()), ByteSize(limit));
             format!("sources.{name} allows {wanted} but NATS only {limit}; set `max_payload: 31MB` in the NATS config")
         })
-        .collect())
+        .collect();
+    if streams.get(Stream::Events).await.is_ok() && !streams.has_copies().await? {
+        warnings.push("the stream for changed copies is missing, so they are not kept; start ingest, and if its log says that NATS has no room, raise `max_file_store` to 1.6 times nats.max_bytes".into());
+    }
+    Ok(warnings)
 }
 
 async fn redis(config: &Config) -> Findings {

@@ -57,7 +57,7 @@ fn list(page: &Page<DeadLetter>) -> String {
             letter.destination.clone(),
             or_dash(identity.received_at.map(time)),
             or_dash(identity.event_type.as_ref()),
-            identity.provider_id.clone().unwrap_or_else(|| identity.id.to_string()),
+            identity.name(),
             word(letter.reason),
             letter.attempts.to_string(),
             or_dash(letter.error.as_deref().map(shortened)),

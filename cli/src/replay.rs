@@ -32,6 +32,12 @@ pub struct Replay {
     /// Take up a forced replay that was cut short, leaving out what it has run
     #[arg(long, requires = "force")]
     label: Option<String>,
+    /// Run this one of the event's copies, as `hookonce events ID` lists them, in place of the first
+    #[arg(long, value_name = "N", requires_all = ["force", "ids"], value_parser = clap::value_parser!(u32).range(1..))]
+    copy: Option<u32>,
+    /// Take dead letters whose outcome is unknown too, though they may have run already
+    #[arg(long)]
+    include_unknown: bool,
     /// Say what would be replayed, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -63,6 +69,8 @@ impl Replay {
             event_type,
             force,
             label,
+            copy: self.copy,
+            include_unknown: self.include_unknown,
             dry_run,
         };
 
@@ -127,7 +135,9 @@ fn why(skip: Skip) -> &'static str {
         Skip::Completed => "completed; --force runs them again",
         Skip::Expired => "finished, with no record left of how; --force runs them again",
         Skip::Discarded => "discarded; name each by its id to bring it back",
-        Skip::Unknown => "may have run; check the destination, then name each by its id",
+        Skip::Unknown => {
+            "may have run; check the destination, then name each by its id or add --include-unknown"
+        }
         Skip::AlreadyReplayed => "already run under this label",
         Skip::NotWanted => "outside the destination's `sources` and `types`",
         Skip::NotStored => "not stored: purged, erased or never received",

@@ -37,6 +37,7 @@ struct Ingest {
     sources: Sources,
     /// Set once every destination has its consumer.
     streams: OnceLock<Streams>,
+    duplicates: OnceLock<store::Duplicates>,
     verifier: Verifier,
     memory: Memory,
     metrics: Metrics,
@@ -50,6 +51,7 @@ pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<(
         config: config.clone(),
         sources: Sources::open(config)?,
         streams: OnceLock::new(),
+        duplicates: OnceLock::new(),
         verifier: Verifier::new()?,
         memory: Memory::default(),
         metrics: Metrics::new(&mut registry),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hookonce_core::monitor::{Latencies, latencies};
+use hookonce_core::monitor::{ChangedCopies, Latencies, changed_copies, latencies};
 use hookonce_core::streams::Stored;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use prometheus_client::registry::Registry;
@@ -17,6 +17,7 @@ pub struct Metrics {
     refusals: Family<Labels<3>, Counter>,
     ack_duration: Latencies<Labels<1>>,
     evictions: Counter,
+    pub changed_copies: ChangedCopies,
 }
 
 impl Metrics {
@@ -26,6 +27,7 @@ impl Metrics {
             refusals: Family::default(),
             ack_duration: latencies(),
             evictions: Counter::default(),
+            changed_copies: changed_copies(registry),
         };
         let registry = registry.sub_registry_with_prefix("hookonce_ingest");
         registry.register(

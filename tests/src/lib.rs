@@ -16,7 +16,7 @@ mod wait;
 pub use certificates::Certificates;
 pub use link::Link;
 pub use pgbouncer::PgBouncer;
-pub use pipeline::{Pipeline, Service, event_id};
+pub use pipeline::{Pipeline, Service, Taken, event_id};
 pub use port::free_port;
 pub use process::{Process, binary, search_path};
 pub use rustix::process::Signal;

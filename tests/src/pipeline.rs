@@ -3,8 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 
+use async_nats::jetstream::{AckKind, consumer::PullConsumer, message::PublishMessage};
+use futures_util::StreamExt;
 use hookonce_core::config::Config;
-use hookonce_core::id::EventId;
+use hookonce_core::id::{EventId, Token};
 use hookonce_core::streams::{Message, Stream, Streams};
 use hookonce_providers::Key;
 use hookonce_records::{Record, Records, State};
@@ -136,6 +138,13 @@ impl Pipeline {
         until_some(&format!("{id} is {state:?} at {destination}"), look).await
     }
 
+    /// Waits until an event of the `test` source has no record.
+    pub async fn is_swept(&self, destination: &str, id: &str) {
+        let records = self.records(destination);
+        until("the record is swept", async || records.get(event_id(id)).await.unwrap().is_none())
+            .await;
+    }
+
     /// Waits until no destination has anything queued or retrying. After that, nothing more can run.
     pub async fn drained(&self) {
         let streams = self.streams().await;
@@ -171,6 +180,37 @@ impl Pipeline {
             }
         }
         messages
+    }
+
+    /// The next message that the destination's consumer gives.
+    pub async fn take_from_events(&self, destination: &str) -> Taken {
+        let events = self.streams().await.handle(Stream::Events).await.unwrap();
+        let consumer: PullConsumer = events.get_consumer(destination).await.unwrap();
+        let mut messages = consumer.batch().max_messages(1).messages().await.unwrap();
+        Taken(messages.next().await.unwrap().unwrap())
+    }
+
+    /// Waits until JetStream has forgotten every event so far. See [`Self::shrink_duplicate_window`].
+    pub async fn outlast_duplicate_window(&self) {
+        // It forgets ids in the order that it learnt them, so a later one serves as a clock.
+        let (streams, id) = (self.streams().await, Token::random());
+        let publish = async || {
+            let message = PublishMessage::build().message_id(id.as_str());
+            let ack = streams.jetstream().send_publish("hookonce.events.clock", message);
+            ack.await.unwrap().await.unwrap()
+        };
+        let first = publish().await;
+        let again = async || Some(publish().await).filter(|ack| !ack.duplicate);
+        let second = until_some("JetStream forgets an id", again).await;
+        for ack in [first, second] {
+            streams.delete(Stream::Events, ack.sequence).await.unwrap();
+        }
+    }
+
+    /// Posts a body to the `test` source once, and late enough that JetStream stores it.
+    pub async fn offer_later(&self, ingest: &Service, body: String) {
+        self.outlast_duplicate_window().await;
+        assert_eq!(ingest.offer(body).await.json()["duplicate"], false);
     }
 
     /// Shrinks JetStream's duplicate window from two minutes to its least, so that later copies are stored.
@@ -225,6 +265,24 @@ impl Service {
     /// Posts the event until it is stored anew. See [`Pipeline::shrink_duplicate_window`].
     pub async fn post_again(&self, id: &str) {
         until("JetStream forgets the event", async || !self.post(id).await).await;
+    }
+}
+
+/// A message that the test has pulled, as a worker would that then stands still.
+pub struct Taken(async_nats::jetstream::Message);
+
+impl Taken {
+    /// Keeps it from the workers until `done`, and then hands it back.
+    pub async fn hold_until<T>(self, done: impl Future<Output = T>) -> T {
+        let keep_alive = async {
+            loop {
+                self.0.ack_with(AckKind::Progress).await.unwrap();
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            }
+        };
+        let done = tokio::select! { done = done => done, never = keep_alive => never };
+        self.0.ack_with(AckKind::Nak(None)).await.unwrap();
+        done
     }
 }
 

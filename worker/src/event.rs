@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use hookonce_core::id::{Occurrence, Token};
 use hookonce_core::streams::Message;
 use serde::Deserialize;
 
@@ -13,11 +14,14 @@ pub struct Event {
     pub(crate) message: Arc<Message>,
     pub(crate) id: String,
     pub(crate) idempotency_key: String,
+    pub(crate) occurrence: Occurrence,
+    pub(crate) generation: Option<Token>,
     pub(crate) attempt: u32,
 }
 
 impl Event {
-    /// hookonce's id for the event: 64 hex digits, the same for every copy.
+    /// hookonce's id for the event: 64 hex digits, the same for every copy. An event that is
+    /// known by its content has the same id in each dedup window, and another idempotency key.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -57,6 +61,11 @@ impl Event {
         self.message.envelope.query.as_deref()
     }
 
+    /// What the final `*` of the source's `path` matched, still percent-encoded.
+    pub fn path_suffix(&self) -> Option<&str> {
+        self.message.envelope.path_suffix.as_deref()
+    }
+
     /// The body, byte for byte.
     pub fn body(&self) -> &[u8] {
         &self.message.body
@@ -73,7 +82,7 @@ impl Event {
         })
     }
 
-    pub(crate) fn body_without_bom(&self) -> &[u8] {
+    fn body_without_bom(&self) -> &[u8] {
         self.body().strip_prefix("\u{feff}".as_bytes()).unwrap_or(self.body())
     }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use hookonce_core::streams::Stream;
 use hookonce_core::text::causes;
 use hookonce_records::REDIS;
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
 use crate::delivery::deliver;
@@ -46,7 +47,8 @@ impl Lane {
         let mut failures = 0_u64;
         loop {
             self.route.shared.readiness.wait_for(REDIS).await;
-            let is_down = self.route.breaker().is_down();
+            self.route.wait_until_whole().await;
+            let is_down = self.route.health().is_down();
             let pulled = if is_down { self.probe().await } else { self.fill().await };
             // Upkeep reports what is wrong with NATS, and makes a missing consumer again.
             failures = if pulled.is_ok() { 0 } else { failures + 1 };
@@ -86,11 +88,11 @@ impl Lane {
     async fn probe(&mut self) -> anyhow::Result<()> {
         let Self { route, puller, .. } = self;
         let _turn = route.probe_turn.lock().await;
-        while route.breaker().is_resting(Instant::now()) {
+        while route.health().breaker.is_resting(Instant::now()) {
             sleep(PAUSE).await;
         }
         // Not every message leads to a try: some are finished, and some are not due.
-        while route.is_probe_due() {
+        while route.health().is_probe_due() && route.slots.available_permits() > 0 {
             let mut probe = None;
             puller
                 .pull(1, false, |pulled| {
@@ -98,7 +100,11 @@ impl Lane {
                 })
                 .await?;
             let Some(probe) = probe else { break };
-            probe.await?;
+            // One that is listening for a late answer does not hold up the next.
+            match timeout(route.timeout + PAUSE, probe).await {
+                Ok(ended) => drop(ended?),
+                Err(_) => break,
+            }
         }
         Ok(())
     }

@@ -22,13 +22,17 @@
 mod breaker;
 mod delivery;
 mod event;
+mod first_copies;
 mod handler;
+mod health;
 mod janitor;
 mod lane;
+mod look_ahead;
 mod metrics;
 mod outcome;
 mod policy;
 mod pull;
+mod restore;
 mod route;
 mod target;
 mod worker;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hookonce_core::monitor::{Latencies, latencies};
+use hookonce_core::monitor::{ChangedCopies, Latencies, changed_copies, latencies};
 use hookonce_core::{reason::Reason, streams::Stream};
 use hookonce_records::Presence;
 use jiff::Timestamp;
@@ -24,6 +24,7 @@ pub struct Metrics {
     handler_duration: Latencies<Labels<1>>,
     completion_duration: Latencies<Labels<1>>,
     pub purged: Counter,
+    pub changed_copies: ChangedCopies,
 }
 
 impl Metrics {
@@ -38,6 +39,7 @@ impl Metrics {
             handler_duration: latencies(),
             completion_duration: latencies(),
             purged: Counter::default(),
+            changed_copies: changed_copies(registry),
         };
         let registry = registry.sub_registry_with_prefix("hookonce_worker");
         registry.register(

@@ -30,11 +30,6 @@ impl Outcome {
         matches!(self, Self::Unknown | Self::BadGateway)
     }
 
-    /// Whether it says more about the destination than about the event.
-    pub fn is_outage(self) -> bool {
-        matches!(self, Self::Unavailable | Self::Unreachable | Self::BadGateway)
-    }
-
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Completed => "completed",
@@ -63,6 +58,19 @@ impl Report {
     pub fn new(outcome: Outcome, summary: impl AsRef<str>) -> Self {
         let summary = truncate(printable(summary.as_ref()), ERROR_LIMIT);
         Self { outcome, summary, status: None, output: String::new(), retry_after: None }
+    }
+
+    /// Whether it says more about the destination than about the event, as having no answer does.
+    pub fn is_outage(&self) -> bool {
+        match self.outcome {
+            Outcome::Unavailable | Outcome::Unreachable | Outcome::BadGateway => true,
+            Outcome::Unknown => self.status.is_none(),
+            Outcome::Completed | Outcome::Refused | Outcome::Failed => false,
+        }
+    }
+
+    pub fn timed_out() -> Self {
+        Self::new(Outcome::Unknown, "timed out")
     }
 
     pub fn with_answer(self, status: Option<i32>, output: &[u8]) -> Self {

@@ -10,6 +10,7 @@ use async_nats::jetstream::{self, AckKind};
 use async_nats::{StatusCode, Subscriber};
 use futures_util::StreamExt;
 use hookonce_core::streams::{Message, Stream, Streams, Unreadable};
+use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -31,11 +32,16 @@ pub struct Puller {
 
 /// A message that this worker must answer, or the server will deliver it again.
 pub struct Pulled {
+    pub position: Position,
+    message: jetstream::Message,
+}
+
+#[derive(Clone, Copy)]
+pub struct Position {
     pub stream: Stream,
     pub sequence: u64,
     /// With the sequence, names the message even across a stream that was made again.
-    pub stored_at: i128,
-    message: jetstream::Message,
+    pub stored_at: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -147,8 +153,9 @@ impl Pulled {
     ) -> anyhow::Result<Self> {
         let message = jetstream::Message { message, context: streams.jetstream().clone() };
         let info = message.info().map_err(|error| anyhow!(error))?;
-        let (sequence, stored_at) = (info.stream_sequence, info.published.unix_timestamp_nanos());
-        Ok(Self { stream, sequence, stored_at, message })
+        let stored_at = Timestamp::from_nanosecond(info.published.unix_timestamp_nanos())?;
+        let position = Position { stream, sequence: info.stream_sequence, stored_at };
+        Ok(Self { position, message })
     }
 
     pub fn size(&self) -> usize {

@@ -5,17 +5,20 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use hookonce_core::arrival::Arrival;
 use hookonce_core::config::{Config, Name};
-use hookonce_core::id::{EventId, Token};
-use hookonce_core::{monitor::Readiness, streams::Streams};
+use hookonce_core::id::Token;
+use hookonce_core::monitor::Readiness;
+use hookonce_core::streams::{Envelope, Scanned, StoppedCopies, Streams};
 use hookonce_records::{Presence, REDIS, Records, Redis};
-use tokio::{sync::Semaphore, task::JoinHandle, time::sleep};
+use tokio::sync::{Semaphore, watch};
+use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tracing::{info, warn};
 
-use crate::breaker::Breaker;
+use crate::first_copies::FirstCopies;
+use crate::health::Health;
 use crate::metrics::Metrics;
-use crate::outcome::{Outcome, Report};
+use crate::outcome::Report;
 use crate::policy::Policy;
 use crate::target::Target;
 
@@ -26,6 +29,8 @@ pub struct Shared {
     pub readiness: Readiness,
     pub metrics: Metrics,
     pub deliveries: TaskTracker,
+    /// For the one event at a time, of any destination, that runs again after its worker vanished.
+    pub suspect_slot: Arc<Semaphore>,
     /// Start nothing more.
     pub stop: CancellationToken,
     /// Drop what is still running.
@@ -48,14 +53,16 @@ pub struct Route {
     pub policy: Policy,
     pub lease: Duration,
     pub timeout: Duration,
+    pub late_answer: Duration,
     pub concurrency: usize,
     /// One for each handler that may run.
     pub slots: Semaphore,
-    /// For the one event at a time that runs again after its worker vanished.
-    pub suspect_slot: Semaphore,
     pub probe_turn: tokio::sync::Mutex<()>,
-    breaker: Mutex<Breaker>,
-    last_error: Mutex<Option<String>>,
+    pub copies: StoppedCopies,
+    pub first_copies: FirstCopies,
+    /// False until Redis is known to have this destination's records.
+    pub is_whole: watch::Sender<bool>,
+    health: Mutex<Health>,
 }
 
 impl Route {
@@ -64,6 +71,7 @@ impl Route {
         name: &Name,
         target: Target,
         streams: Streams,
+        copies: &StoppedCopies,
         shared: &Shared,
     ) -> Arc<Self> {
         let destination = &config.destinations[name];
@@ -80,49 +88,63 @@ impl Route {
             },
             lease: *config.worker.lease,
             timeout: *destination.timeout,
+            late_answer: destination.late_answer(),
             concurrency: destination.concurrency,
             slots: Semaphore::new(destination.concurrency),
-            suspect_slot: Semaphore::new(1),
             probe_turn: tokio::sync::Mutex::default(),
-            breaker: Mutex::new(Breaker::new(destination.on_unknown)),
-            last_error: Mutex::default(),
+            copies: copies.clone(),
+            first_copies: FirstCopies::default(),
+            is_whole: watch::Sender::new(false),
+            health: Mutex::new(Health::new(destination.on_unknown)),
         })
     }
 
-    pub fn breaker(&self) -> MutexGuard<'_, Breaker> {
-        self.breaker.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Its consumer also brings the events of its sources that its `types` passed over.
+    pub fn is_owed(&self, event: &Envelope) -> bool {
+        event.destinations.contains(&self.name)
     }
 
-    fn last_error(&self) -> MutexGuard<'_, Option<String>> {
-        self.last_error.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The events of a page that it is owed.
+    pub fn arrivals(&self, page: &[Scanned]) -> Vec<Arrival> {
+        let arrival = |scanned: &Scanned| {
+            let event = &scanned.message.as_ref().ok()?.envelope;
+            self.is_owed(event).then(|| event.arrival(scanned.sequence, self.policy.retention))
+        };
+        page.iter().filter_map(arrival).collect()
     }
 
-    pub fn is_probe_due(&self) -> bool {
-        let breaker = self.breaker();
-        breaker.is_down() && !breaker.is_resting(Instant::now())
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Learns from a try how the destination is doing.
-    pub fn observe(&self, id: EventId, report: &Report, is_probe: bool) {
-        *self.last_error() = (report.outcome != Outcome::Completed).then(|| report.summary.clone());
-        let mut breaker = self.breaker();
-        let was_down = breaker.is_down();
-        breaker.observe(id, report.outcome, is_probe, Instant::now());
-        match (was_down, breaker.is_down()) {
-            (false, true) => {
-                warn!(error = report.summary, "the destination is down; probing until it answers")
-            }
-            (true, false) => info!("the destination is up again"),
-            _ => {}
-        }
+    pub fn observe(&self, event: &Envelope, report: &Report, is_probe: bool) {
+        self.health().observe(event, report, is_probe);
+    }
+
+    pub async fn wait_until_whole(&self) {
+        // Cannot fail: `self` has the sender.
+        _ = self.is_whole.subscribe().wait_for(|is_whole| *is_whole).await;
     }
 
     fn presence(&self) -> Presence {
+        let health = self.health();
         Presence {
             running: (self.concurrency - self.slots.available_permits()) as u64,
-            down: self.breaker().is_down(),
-            last_error: self.last_error().clone(),
+            down: health.breaker.looks_down(health.any_success),
+            last_error: health.last_error(),
         }
+    }
+
+    async fn announce(&self, worker: &Token, presence: &Presence) -> anyhow::Result<()> {
+        let since_success = self.health().breaker.last_success().map(|at| at.elapsed());
+        let heard = self.records.announce(worker, presence, since_success).await?;
+        self.health().any_success =
+            heard.since_success.and_then(|since| Instant::now().checked_sub(since));
+        if !heard.is_whole {
+            self.is_whole.send_replace(false);
+        }
+        Ok(())
     }
 }
 
@@ -135,7 +157,7 @@ pub async fn heartbeat(routes: &[Arc<Route>], shared: &Shared) -> Infallible {
             let presence = route.presence();
             shared.metrics.presence(&route.name, &presence);
             if announced.is_ok() {
-                announced = route.records.announce(&worker, &presence).await;
+                announced = route.announce(&worker, &presence).await;
             }
         }
         shared.readiness.report(REDIS, &announced);

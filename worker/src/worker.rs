@@ -9,19 +9,19 @@ use futures_util::future::join_all;
 use hookonce_core::config::{self, Config, Name};
 use hookonce_core::monitor::{self, Readiness};
 use hookonce_core::process::{self, Flags};
-use hookonce_core::streams::{NATS, Stream, Streams};
+use hookonce_core::streams::{NATS, StoppedCopies, Stream, Streams};
 use hookonce_records::{REDIS, Redis};
 use prometheus_client::registry::Registry;
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
-use crate::Handler;
 use crate::janitor::Janitor;
 use crate::lane::Lane;
 use crate::metrics::Metrics;
 use crate::route::{Route, Shared, heartbeat};
 use crate::target::{Registered, Target};
+use crate::{Handler, look_ahead, restore};
 
 /// Runs the business logic for each stored webhook once
 #[derive(Parser)]
@@ -91,6 +91,7 @@ impl Worker {
             readiness: Readiness::new(&[NATS, REDIS]),
             metrics: Metrics::new(&mut registry),
             deliveries: TaskTracker::new(),
+            suspect_slot: Arc::new(Semaphore::new(1)),
             stop,
             give_up: CancellationToken::new(),
         };
@@ -103,7 +104,12 @@ impl Worker {
         };
         let (streams, routes) = connected?;
 
-        let janitor = Janitor { streams: &streams, config, purged: &shared.metrics.purged };
+        let janitor = Janitor {
+            streams: &streams,
+            redis: &shared.redis,
+            config,
+            purged: &shared.metrics.purged,
+        };
         let housekeeping = join_all(routes.iter().map(|route| route.target.housekeeping(&streams)));
         tokio::select! {
             () = work(&routes, &shared, config.drain()) => Ok(()),
@@ -148,10 +154,11 @@ async fn connect(
     shared: &Shared,
 ) -> anyhow::Result<(Streams, Vec<Arc<Route>>)> {
     let streams = Streams::open(config, &shared.readiness).await?;
+    let copies = StoppedCopies::new(&streams, &shared.metrics.changed_copies);
     let mut routes = Vec::new();
     for (name, target) in targets {
         let own_connection = streams.another(config, &shared.readiness).await?;
-        routes.push(Route::new(config, &name, target, own_connection, shared));
+        routes.push(Route::new(config, &name, target, own_connection, &copies, shared));
     }
     Ok((streams, routes))
 }
@@ -162,6 +169,11 @@ async fn work(routes: &[Arc<Route>], shared: &Shared, drain: Duration) {
         for stream in [Stream::Events, Stream::Retries] {
             shared.spawn(Lane::new(route, stream).run());
         }
+        let route = route.clone();
+        shared.spawn(async move {
+            let restore = route.shared.stop.run_until_cancelled(restore::keep_whole(&route));
+            tokio::join!(restore, look_ahead::run(&route));
+        });
     }
     let review_redis = async {
         shared.readiness.wait_for(REDIS).await;

@@ -34,8 +34,8 @@ export function deadPage({ filters: { destination }, signal, reload }) {
     Attempts: (letter) => number(letter.attempts),
     "Last error": (letter) => foreign(letter.error),
     "": (letter) => h("div.row",
-      action("Replay", () => replayOne(letter.destination, letter.id, letter.reason), changed),
-      action("Discard", () => discard(letter.destination, letter.id), changed, "danger")),
+      action("Replay", () => replayOne(letter.destination, letter.occurrence ?? letter.id, letter.reason), changed),
+      action("Discard", () => discard(letter.destination, letter.occurrence ?? letter.id), changed, "danger")),
   };
   const nothing = empty("No dead letters", "An event that is refused, or runs out of attempts, waits here until you replay or discard it.");
   return h("div.stack", h("h1", "Dead letters"), h("div.row", chips, bulk), listing("dead", { destination }, columns, nothing));

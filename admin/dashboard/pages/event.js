@@ -2,6 +2,7 @@
 
 import { get, query } from "../api.js";
 import { bodyCard } from "../body.js";
+import { copiesCard, occurrencesCard } from "../copies.js";
 import { fill, h, refill } from "../dom.js";
 import { counted, visible } from "../format.js";
 import { discard, erase, replayOne, runAgain } from "../repairs.js";
@@ -22,11 +23,13 @@ const REFRESH = 2000;
 
 export function eventPage({ id, signal, reload }) {
   const [page, deliveries, trouble] = [h("div.stack", h("p.dim", "Loading…")), h("div.stack"), h("div.stack")];
+  const viewer = h("div.stack");
   if (!isOurId(id)) return notFound(id);
 
   function showDeliveries(event) {
     const cards = Object.entries(event.deliveries).map(([name, delivery]) => deliveryCard(event, name, delivery, refresh));
-    refill(deliveries, cards.length ? cards : empty("No destination wanted it", "No destination's `sources` and `types` took it when it arrived."));
+    refill(deliveries, cards.length ? cards : empty("No destination wanted it", "No destination's `sources` and `types` took it when it arrived."),
+      copiesCard(event, viewer, refresh), occurrencesCard(event));
   }
   async function refresh() {
     try {
@@ -51,7 +54,7 @@ export function eventPage({ id, signal, reload }) {
       h("div.row", h("h1", visible(event.type ?? "Event")), eraser),
       trouble,
       h("section.card", identity(event)),
-      h("div.pair", deliveries, h("div.stack", body, event.headers.length > 0 && headersCard(event))));
+      h("div.pair", deliveries, h("div.stack", fill(viewer, body), event.headers.length > 0 && headersCard(event))));
     setTimeout(keepFresh, REFRESH);
   }, (error) => fill(page, error.status === 404 ? notFound(id) : failure(error, reload)));
   return page;
@@ -69,6 +72,7 @@ function identity(event) {
     ["Our id", code(event.id)],
     ["Source", event.source && h("a", { href: `#/events${query({ source: event.source })}` }, event.source)],
     ["Received", event.received_at && [time(event.received_at), " UTC"]],
+    ["Path suffix", code(event.path_suffix)],
     ["Query", code(event.query)],
   ]);
 }
@@ -78,7 +82,8 @@ function headersCard({ headers }) {
   return h("section.card.stack", h("h2", "Headers"), facts(pairs));
 }
 
-function deliveryCard({ id, body_bytes }, name, delivery, refresh) {
+function deliveryCard(event, name, delivery, refresh) {
+  const [id, { body_bytes }] = [event.occurrence ?? event.id, event];
   const { state, reason, attempts, result } = delivery;
   const meaning = MEANINGS[reason ?? state];
   const buttons = body_bytes !== null && [
@@ -89,11 +94,12 @@ function deliveryCard({ id, body_bytes }, name, delivery, refresh) {
   return h("section.card.stack", { "data-destination": name },
     h("div.row", h("h2", name), statePill(state), attempts > 0 && h("span.dim", counted(attempts, "attempt")), h("div.row.end", buttons)),
     meaning && notice(toneOf(state), meaning),
+    delivery.restored && notice("", "Redis lost its data, so this record was restored from the streams."),
     timeline(delivery),
     result?.output && h("div.stack.tight", h("p.dim", "Its last answer"), h("pre", visible(result.output))));
 }
 
-function timeline({ state, attempts, history, error, result, changed_at, next_attempt_at }) {
+function timeline({ state, restored, attempts, history, error, result, changed_at, next_attempt_at }) {
   const step = (tone, title, at, detail) =>
     h(`li.${tone}`, h("div.row", h("strong", title), at && h("span.dim.end", time(at))), detail && h("code.dim", visible(detail)));
   const steps = [
@@ -101,7 +107,7 @@ function timeline({ state, attempts, history, error, result, changed_at, next_at
     !history.length && error && step("bad", "The last attempt failed", null, error),
     state === "FAILED" && step("warn", "Next attempt", next_attempt_at),
     state === "PROCESSING" && step("busy", `Attempt ${attempts} began`, changed_at),
-    state === "COMPLETED" && step("good", `Attempt ${attempts} succeeded`, changed_at, Number.isInteger(result?.status) && `status ${result.status}`),
+    state === "COMPLETED" && !restored && step("good", `Attempt ${attempts} succeeded`, changed_at, Number.isInteger(result?.status) && `status ${result.status}`),
     state === "DISCARDED" && step("", "Discarded", changed_at),
   ].filter(Boolean);
   return steps.length > 0 && h("ol.attempts", steps);

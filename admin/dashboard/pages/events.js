@@ -24,7 +24,7 @@ const COLUMNS = {
   },
 };
 
-export const isOurId = (text) => /^[0-9a-f]{64}$/i.test(text);
+export const isOurId = (text) => /^[0-9a-f]{64}(\.\d+)?$/i.test(text);
 
 export function eventsPage({ filters, reload }) {
   function onsubmit(event) {

@@ -24,6 +24,8 @@ pub enum Skip {
 pub struct Wish {
     pub by_id: bool,
     pub only_dead: bool,
+    /// Takes unknown outcomes even though they are not named.
+    pub unknown: bool,
     /// Set by `force`.
     pub generation: Option<Token>,
 }
@@ -62,7 +64,10 @@ pub fn decide(case: &Case, wish: &Wish) -> Result<(), Skip> {
         Some(Discarded) if !wish.by_id => Err(Skip::Discarded),
         None if !case.is_wanted => Err(Skip::NotWanted),
         _ if force && case.generation == wish.generation => Err(Skip::AlreadyReplayed),
-        _ if case.reason == Some(Reason::Unknown) && !case.is_finished() && !wish.by_id => {
+        _ if case.reason == Some(Reason::Unknown)
+            && !case.is_finished()
+            && !(wish.by_id || wish.unknown) =>
+        {
             Err(Skip::Unknown)
         }
         _ => Ok(()),
@@ -85,10 +90,13 @@ mod tests {
         };
         let lettered =
             |state, reason| Case { may_be_stranded: true, reason: Some(reason), ..case(state) };
-        let range = Wish { by_id: false, only_dead: false, generation: None };
-        let by_id = Wish { by_id: true, only_dead: false, generation: None };
-        let forced = Wish { by_id: false, only_dead: false, generation: Some(key.clone()) };
-        let forced_dead = Wish { by_id: false, only_dead: true, generation: Some(key.clone()) };
+        let range = Wish { by_id: false, only_dead: false, unknown: false, generation: None };
+        let by_id = Wish { by_id: true, only_dead: false, unknown: false, generation: None };
+        let forced =
+            Wish { by_id: false, only_dead: false, unknown: false, generation: Some(key.clone()) };
+        let forced_dead =
+            Wish { by_id: false, only_dead: true, unknown: false, generation: Some(key.clone()) };
+        let in_bulk = Wish { by_id: false, only_dead: true, unknown: true, generation: None };
 
         let rows = [
             (case(Some(Pending)), &forced, Err(Skip::Owed)),
@@ -105,6 +113,7 @@ mod tests {
             (lettered(Some(Dead), Reason::Exhausted), &range, Ok(())),
             (lettered(Some(Dead), Reason::Unknown), &forced, Err(Skip::Unknown)),
             (lettered(Some(Dead), Reason::Unknown), &by_id, Ok(())),
+            (lettered(Some(Dead), Reason::Unknown), &in_bulk, Ok(())),
             (case(None), &range, Ok(())),
             (Case { is_wanted: false, ..case(None) }, &forced, Err(Skip::NotWanted)),
             (

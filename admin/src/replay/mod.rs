@@ -4,6 +4,7 @@
 //! verdict, delete those letters. Stopping anywhere leaves a letter, a copy or both, and any
 //! number of copies undo a verdict only once.
 
+mod backfill;
 mod decide;
 mod select;
 
@@ -11,13 +12,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use hookonce_core::id::{EventId, Token};
-use hookonce_core::streams::Origin;
+use hookonce_core::streams::{Message, Origin, Stream};
+use hookonce_records::{Record, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::decide::Skip;
 use self::decide::{Case, Wish, decide};
-use self::select::Candidate;
+use self::{backfill::Backfill, select::Candidate};
 use crate::input::{self, given};
 use crate::standing::Standings;
 use crate::stored::Found;
@@ -51,6 +53,12 @@ pub struct Replay {
     pub force: bool,
     /// Names a forced replay. Repeated under the same label, it leaves out what it has already run.
     pub label: Option<String>,
+    /// With `force` and one id: runs this one of the event's `copies` in place of the first.
+    #[schema(minimum = 1)]
+    pub copy: Option<u32>,
+    /// Also takes dead letters whose outcome is `unknown`, which may have run already.
+    #[serde(default)]
+    pub include_unknown: bool,
     /// Changes nothing.
     #[serde(default)]
     pub dry_run: bool,
@@ -102,19 +110,25 @@ impl Admin {
         let generation = label.as_deref().map(Token::from_label);
         let advice = label.map(|label| format!("; take it up with the label {label:?}"));
         let advice = advice.unwrap_or_default();
-        let wish = Wish { by_id: request.ids.is_some(), only_dead: request.dead, generation };
+        if request.copy.is_some() && !(request.force && request.ids.iter().flatten().count() == 1) {
+            return Err(Error::invalid("`copy` goes with `force` and one id"));
+        }
+        let (by_id, unknown) = (request.ids.is_some(), request.include_unknown);
+        let wish = Wish { by_id, only_dead: request.dead, unknown, generation };
 
         let standings = self.standings(&name).await?;
         let (candidates, missing) = self.select(request, destination, &standings).await?;
+        let backfill = Backfill::read(self, &standings).await?;
         let total = candidates.len() + missing.len();
         let mut done = Replayed { ids: request.dry_run.then(Vec::new), ..Replayed::default() };
         missing.into_iter().for_each(|id| done.count(id, Err(Skip::NotStored)));
         for candidate in candidates {
-            let outcome = self.replay_one(&standings, &candidate, &wish, request.dry_run).await;
+            let outcome =
+                self.replay_one(&standings, &backfill, &candidate, &wish, request.dry_run).await;
             let stopped =
                 || format!("stopped after replaying {}; nothing is lost{advice}", done.replayed);
             let outcome = outcome.with_context(stopped)?;
-            done.count(candidate.id, outcome);
+            done.count(candidate.occurrence.id, outcome);
             progress(&done, total);
         }
         Ok(done)
@@ -123,14 +137,16 @@ impl Admin {
     async fn replay_one(
         &self,
         standings: &Standings<'_>,
+        backfill: &Backfill<'_>,
         candidate: &Candidate,
         wish: &Wish,
         dry_run: bool,
     ) -> anyhow::Result<std::result::Result<(), Skip>> {
-        let id = candidate.id;
+        let id = candidate.occurrence;
         // Letters first: the record is then at least as new as any letter that gets deleted.
         let letters = self.letters(&standings.name, id).await?;
         let record = standings.records.get(id).await?;
+        let record = record.filter(|record| record.state != State::Pending);
         let letter = letters.last().map(|found| &found.message);
         let mut state =
             standings.state(id, candidate.addressed, record.as_ref(), letter.is_some()).await?;
@@ -140,6 +156,9 @@ impl Admin {
             && standings.is_reopened(id, record).await?
         {
             state = Some(DeliveryState::Pending);
+        }
+        if state.is_none() && backfill.may_have_run(candidate.arrival.received_at) {
+            state = Some(DeliveryState::Expired);
         }
 
         let letter_says = letter.and_then(|message| message.letter.as_ref());
@@ -163,19 +182,23 @@ impl Admin {
         }
 
         if decision.is_ok() {
-            let Some(event) = self.body_for(candidate, letters.last()).await? else {
-                return Ok(Err(Skip::NotStored));
-            };
+            let body = self.body_for(candidate, record.as_ref(), letters.last()).await?;
+            let Some((event, sequence)) = body else { return Ok(Err(Skip::NotStored)) };
+            if candidate.addressed.is_none() {
+                backfill.note().await?;
+                standings.records.place_all(std::slice::from_ref(&candidate.arrival)).await?;
+            }
             // Only a verdict is named. A lock's token turns into one when its attempt ends.
             let verdict = record.filter(|_| !case.is_owed()).map(|record| record.token);
             let origin = Origin {
-                sequence: event.first_sequence(),
+                sequence,
+                opened: id.opened,
                 reopens: Some(verdict.unwrap_or_else(Token::random)),
                 generation: wish.generation.clone().or(case.generation.clone()),
             };
             // A fresh Msg-Id, as JetStream would drop a repeated one even if its first copy is gone.
             let cause = format!("replay.{}", Token::random());
-            let copy = event.message.copy(origin, None);
+            let copy = event.copy(origin, None);
             self.streams.store_retry(&standings.name, &cause, &copy).await?;
         }
         if decision.is_ok() || case.is_finished() {
@@ -186,13 +209,30 @@ impl Admin {
         Ok(decision)
     }
 
-    /// The letter serves even when the event has left Events.
+    /// Also gives the first copy's sequence. The letter serves even when the event has left Events.
     async fn body_for(
         &self,
         candidate: &Candidate,
+        record: Option<&Record>,
         letter: Option<&Found>,
-    ) -> anyhow::Result<Option<Found>> {
-        let (stream, sequence) = letter.map_or(candidate.at, |at| (at.stream, at.sequence));
-        self.read(stream, sequence, candidate.id).await
+    ) -> anyhow::Result<Option<(Message, u64)>> {
+        let first = record.map(|record| record.sequence);
+        if let Some(chosen) = &candidate.chosen {
+            return Ok(Some((*chosen.clone(), first.unwrap_or(candidate.arrival.sequence))));
+        }
+        // Where it was seen comes last, as that may be a later copy.
+        let letter = letter.map(|at| (at.stream, at.sequence));
+        let places = [letter, first.map(|first| (Stream::Events, first)), Some(candidate.at)];
+        for (stream, sequence) in places.into_iter().flatten() {
+            let Some(found) = self.read(stream, sequence, candidate.occurrence.id).await? else {
+                continue;
+            };
+            let is_later = stream == Stream::Events && first != Some(sequence);
+            if !(is_later && record.is_some_and(|record| found.is_changed_from(record))) {
+                let first = first.unwrap_or(found.first_sequence());
+                return Ok(Some((found.message, first)));
+            }
+        }
+        Ok(None)
     }
 }

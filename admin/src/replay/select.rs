@@ -1,11 +1,12 @@
 //! Which events a replay is about. They are all chosen before any is replayed, so one that dies
 //! again at once does not come round a second time.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use hookonce_core::arrival::Arrival;
 use hookonce_core::config::Destination;
-use hookonce_core::id::EventId;
-use hookonce_core::streams::Stream;
+use hookonce_core::id::{EventId, Occurrence};
+use hookonce_core::streams::{Message, Stream};
 
 use crate::input::{self, Filter};
 use crate::standing::Standings;
@@ -14,7 +15,10 @@ use crate::{Admin, Error, Replay, Result, stored::Found};
 const MAX_IDS: usize = 1000;
 
 pub struct Candidate {
-    pub id: EventId,
+    pub occurrence: Occurrence,
+    pub arrival: Arrival,
+    /// The changed copy that a person picked.
+    pub chosen: Option<Box<Message>>,
     /// Where a copy was seen.
     pub at: (Stream, u64),
     /// See [`Standings::addressed`].
@@ -23,7 +27,7 @@ pub struct Candidate {
 }
 
 impl Admin {
-    /// Each event once, and the ids of those that were named but are not stored.
+    /// Each occurrence once, and the ids of those that were named but are not stored.
     pub(super) async fn select(
         &self,
         request: &Replay,
@@ -35,23 +39,24 @@ impl Admin {
         if let Some(source) = &filter.source {
             self.config.source(source).map_err(Error::not_found)?;
         }
-        let (mut candidates, mut missing, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        let mut consider = |found: Found| {
-            let envelope = &found.message.envelope;
-            let candidate = Candidate {
-                id: envelope.id,
-                at: (found.stream, found.sequence),
-                addressed: standings.addressed(&found),
-                is_wanted: destination.wants(
-                    &envelope.source,
-                    envelope.event_type.as_deref(),
-                    envelope.action.as_deref(),
-                ),
-            };
+        let (mut candidates, mut missing) = (Vec::new(), Vec::new());
+        let mut consider = |found: Found, chosen: Option<Message>| {
+            let envelope = &chosen.as_ref().unwrap_or(&found.message).envelope;
+            let (event_type, action) = (envelope.event_type.as_deref(), envelope.action.as_deref());
+            let (addressed, is_wanted) = (
+                standings.addressed(&found),
+                destination.wants(&envelope.source, event_type, action),
+            );
             let is_meant = request.ids.is_some() || found.stream == Stream::Dead;
-            let concerns = is_meant || candidate.is_wanted || candidate.addressed.is_some();
-            if concerns && filter.matches(envelope) && seen.insert(candidate.id) {
-                candidates.push(candidate);
+            if (is_meant || is_wanted || addressed.is_some()) && filter.matches(envelope) {
+                candidates.push(Candidate {
+                    occurrence: found.message.occurrence(),
+                    arrival: self.arrival(&found),
+                    chosen: chosen.map(Box::new),
+                    at: (found.stream, found.sequence),
+                    addressed,
+                    is_wanted,
+                });
             }
         };
 
@@ -62,10 +67,24 @@ impl Admin {
             }
             Some(ids) if !ids.is_empty() && !request.dead && !is_timed => {
                 let ids = ids.iter().map(|id| input::event_id(id)).collect::<Result<Vec<_>>>()?;
-                for id in ids {
-                    match self.find(id).await? {
-                        Some(found) => consider(found),
-                        None => missing.push(id),
+                for wanted in ids {
+                    // An event's id means its dead occurrences too.
+                    if wanted.opened.is_none() && request.copy.is_none() {
+                        let letters = self.letters_of_event(&standings.name, wanted.id).await?;
+                        letters.into_iter().for_each(|letter| consider(letter, None));
+                    }
+                    let chosen = match request.copy {
+                        Some(number) => Some(self.copy(wanted, number).await?),
+                        None => None,
+                    };
+                    // A changed copy can outlast the first.
+                    let alone = |message: &Message| {
+                        let (subject, message) = ("".into(), message.clone());
+                        Found { stream: Stream::Copies, sequence: 0, subject, message }
+                    };
+                    match self.find(wanted).await?.or(chosen.as_ref().map(alone)) {
+                        Some(found) => consider(found, chosen),
+                        None => missing.push(wanted.id),
                     }
                 }
             }
@@ -75,12 +94,16 @@ impl Admin {
                     let sources = destination.sources.iter().map(|source| subject(source));
                     let subjects = Vec::from_iter(BTreeSet::from_iter(sources));
                     let range = self.sequences_within(&filter).await?;
-                    self.each_header(Stream::Events, &subjects, range, &mut consider).await?;
+                    self.each_header(Stream::Events, &subjects, range, |found| {
+                        consider(found, None)
+                    })
+                    .await?;
                 }
                 // For a stretch of time too, as a letter outlives its event's place in Events.
-                let subjects = [self.all_letters(&standings.name)];
+                let subjects = [self.streams.letters_subject(&standings.name)];
                 let range = self.sequences(Stream::Dead).await?;
-                self.each_header(Stream::Dead, &subjects, range, &mut consider).await?;
+                self.each_header(Stream::Dead, &subjects, range, |found| consider(found, None))
+                    .await?;
             }
             _ => {
                 return Err(Error::invalid(
@@ -88,6 +111,32 @@ impl Admin {
                 ));
             }
         }
-        Ok((candidates, missing))
+        Ok((distinct(candidates, standings).await?, missing))
     }
+}
+
+/// Keeps the first of each occurrence's copies. Where no worker has judged an event that is known
+/// by its content, as in a backfill, its windows are worked out here as a worker would.
+async fn distinct(
+    candidates: Vec<Candidate>,
+    standings: &Standings<'_>,
+) -> anyhow::Result<Vec<Candidate>> {
+    let (mut distinct, mut seen, mut opened) = (Vec::new(), HashSet::new(), HashMap::new());
+    for mut candidate in candidates {
+        let copy = &candidate.arrival;
+        if let Some(window) = copy.window.filter(|_| candidate.at.0 == Stream::Events) {
+            let is_open = |(at, _): &&(jiff::Timestamp, _)| copy.received_at < *at + window.length;
+            match standings.records.window_of(copy).await? {
+                Some(placed) => candidate.occurrence = placed.occurrence,
+                None => match opened.get(&copy.id).filter(is_open) {
+                    Some((_, occurrence)) => candidate.occurrence = *occurrence,
+                    None => _ = opened.insert(copy.id, (copy.received_at, candidate.occurrence)),
+                },
+            }
+        }
+        if seen.insert(candidate.occurrence) {
+            distinct.push(candidate);
+        }
+    }
+    Ok(distinct)
 }

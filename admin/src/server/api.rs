@@ -4,10 +4,10 @@ use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use axum::{Extension, Json, Router, middleware, routing::get};
 use http::header;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
-use utoipa::{OpenApi, ToSchema};
+use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::extract::{JsonBody, Params};
@@ -108,12 +108,25 @@ async fn event(State(server): State<Shared>, Path(id): Path<String>) -> Result<J
     server.admin()?.event(event_id(&id)?).await.map(Json)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct BodyQuery {
+    /// One of the event's `copies`.
+    #[param(minimum = 1, default = 1)]
+    copy: Option<u32>,
+}
+
 /// An event's body, byte for byte
-#[utoipa::path(get, path = "/api/v1/events/{id}/body", params(("id" = String, Path)),
+#[utoipa::path(get, path = "/api/v1/events/{id}/body", params(("id" = String, Path), BodyQuery),
     responses((status = OK, content_type = "application/octet-stream")))]
-async fn body(State(server): State<Shared>, Path(id): Path<String>) -> Result<impl IntoResponse> {
+async fn body(
+    State(server): State<Shared>,
+    Path(id): Path<String>,
+    Params(query): Params<BodyQuery>,
+) -> Result<impl IntoResponse> {
     // Never under the sender's own `Content-Type`, which could make it a page of this site.
-    let body = server.admin()?.body(event_id(&id)?).await?;
+    let body = server.admin()?.body(event_id(&id)?, query.copy).await?;
     Ok(([(header::CONTENT_DISPOSITION, "attachment")], body))
 }
 
@@ -121,7 +134,7 @@ async fn body(State(server): State<Shared>, Path(id): Path<String>) -> Result<im
 #[utoipa::path(delete, path = "/api/v1/events/{id}", params(("id" = String, Path)),
     responses((status = OK, body = Erased)))]
 async fn erase(State(server): State<Shared>, Path(id): Path<String>) -> Result<Json<Erased>> {
-    server.admin()?.erase(event_id(&id)?).await.map(Json)
+    server.admin()?.erase(event_id(&id)?.id).await.map(Json)
 }
 
 /// Dead letters, latest first

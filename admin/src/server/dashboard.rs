@@ -17,6 +17,7 @@ const ASSETS: &[(&str, &str)] = &assets![
     "api.js",
     "body.js",
     "chart.js",
+    "copies.js",
     "dom.js",
     "format.js",
     "lag.js",

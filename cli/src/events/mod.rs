@@ -18,6 +18,9 @@ pub struct Events {
     /// Print only the event's body; exact in a pipe or a file, escaped on a terminal
     #[arg(long, requires = "id", conflicts_with = "json")]
     body: bool,
+    /// Print the body of this one of the event's copies [default: 1, the one that runs]
+    #[arg(long, value_name = "N", requires = "body", value_parser = clap::value_parser!(u32).range(1..))]
+    copy: Option<u32>,
     #[command(flatten)]
     filter: Filter,
     /// Only events with this id from their provider
@@ -46,7 +49,7 @@ impl Events {
         if !self.body {
             return self.output.print(&admin.event(id).await?, story::tell);
         }
-        let body = admin.body(id).await?;
+        let body = admin.body(id, self.copy).await?;
         if !stdout().is_terminal() {
             return write(&body);
         }
@@ -68,7 +71,7 @@ fn list(page: &Page<Summary>) -> String {
             or_dash(identity.received_at.map(time)),
             or_dash(identity.source.as_ref()),
             or_dash(identity.event_type.as_ref()),
-            identity.provider_id.clone().unwrap_or_else(|| identity.id.to_string()),
+            identity.name(),
             states.unwrap_or_else(|| "unknown: Redis is away".into()),
         ]
     });

@@ -25,11 +25,11 @@ impl EventId {
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }
+}
 
-    /// The `Idempotency-Key` of a delivery. Only a forced replay has a `generation`.
-    pub fn idempotency_key(&self, destination: &str, generation: Option<&Token>) -> String {
-        let generation = generation.map_or("", Token::as_str);
-        hex::encode(framed_hash([destination.as_bytes(), &self.0, generation.as_bytes()]))
+impl From<[u8; 32]> for EventId {
+    fn from(bytes: [u8; 32]) -> Self {
+        Self(bytes)
     }
 }
 
@@ -52,6 +52,57 @@ impl FromStr for EventId {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+/// What runs once at a destination, and has a record, an `Idempotency-Key` and perhaps a dead letter.
+///
+/// An event with an id has one. An event known by its content has one for each dedup window.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Occurrence {
+    pub id: EventId,
+    /// When the copy that opened its window was received, in Unix milliseconds.
+    pub opened: Option<i64>,
+}
+
+impl Occurrence {
+    /// Only a forced replay has a `generation`.
+    pub fn idempotency_key(&self, destination: &str, generation: Option<&Token>) -> String {
+        let generation = generation.map_or("", Token::as_str);
+        let opened = self.opened.map(i64::to_be_bytes);
+        let parts = [destination.as_bytes(), &self.id.0, generation.as_bytes()];
+        hex::encode(framed_hash(parts.into_iter().chain(opened.as_ref().map(|bytes| &bytes[..]))))
+    }
+}
+
+impl From<EventId> for Occurrence {
+    fn from(id: EventId) -> Self {
+        Self { id, opened: None }
+    }
+}
+
+/// `<event id>` or `<event id>.<opened>`, which also serves as the end of a NATS subject.
+impl fmt::Display for Occurrence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)?;
+        self.opened.map_or(Ok(()), |opened| write!(f, ".{opened}"))
+    }
+}
+
+impl fmt::Debug for Occurrence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Occurrence {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        Ok(match text.split_once('.') {
+            Some((id, opened)) => Self { id: id.parse()?, opened: Some(opened.parse()?) },
+            None => text.parse::<EventId>()?.into(),
+        })
     }
 }
 
@@ -114,7 +165,7 @@ mod tests {
             "a13b6de62ef562121b0104f1156627cd49cd9b4fe41d7b197f34d60a01716d13"
         );
         assert_eq!(
-            id.idempotency_key("billing", None),
+            Occurrence::from(id).idempotency_key("billing", None),
             "7b8c73012ca46445741bf802d562150235af6e79128e7b769042e3274ba841fd"
         );
         assert_eq!(
@@ -135,9 +186,11 @@ mod tests {
     }
 
     #[test]
-    fn the_key_differs_by_destination_and_generation() {
-        let id = id("stripe", "evt_1");
+    fn the_key_differs_by_destination_generation_and_occurrence() {
+        let id = Occurrence::from(id("stripe", "evt_1"));
         let key = id.idempotency_key("billing", None);
+        let opened = |at| Occurrence { opened: Some(at), ..id }.idempotency_key("billing", None);
+        assert!(key != opened(1) && opened(1) != opened(2));
         assert_ne!(key, id.idempotency_key("email", None));
         assert_ne!(key, id.idempotency_key("billing", Some(&Token::random())));
     }

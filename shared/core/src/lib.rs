@@ -3,6 +3,7 @@
 //! Internal to hookonce: nothing here is a stable API.
 #![doc(hidden)]
 
+pub mod arrival;
 pub mod client;
 pub mod config;
 pub mod id;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::response::IntoResponse;
 use axum::{Router, routing::get};
 use http::{StatusCode, header};
-use prometheus_client::metrics::{family::Family, histogram::Histogram};
+use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -85,6 +85,16 @@ pub fn metrics(registry: &Registry) -> impl IntoResponse + use<> {
     prometheus_text::encode(&mut text, registry)
         .map(|()| ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+/// By source. Ingest meets those that come within JetStream's duplicate window, and workers the rest.
+pub type ChangedCopies = Family<[(&'static str, String); 1], Counter>;
+
+pub fn changed_copies(registry: &mut Registry) -> ChangedCopies {
+    let family = Family::default();
+    let help = "Copies with a known id and another body, which do not run";
+    registry.register("hookonce_changed_copies", help, family.clone());
+    family
 }
 
 /// Histograms of seconds, one for each set of labels.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookonce_core::id::{EventId, Token};
+use hookonce_core::arrival::{Arrival, Digest};
+use hookonce_core::id::{Occurrence, Token};
 use hookonce_core::reason::Reason;
 
 use crate::script::{Ask, millis};
@@ -14,7 +15,13 @@ use crate::{Record, Records, State};
 pub struct Terms {
     /// Fresh for each delivery, and the same when an unanswered claim is repeated.
     pub token: Token,
+    /// Of the occurrence's first copy in Events, as far as the message knows.
     pub sequence: u64,
+    pub digest: Option<Digest>,
+    /// Set for a message in Events. One in Retries holds work, so it is never a mere copy.
+    pub arrival: Option<Arrival>,
+    /// Go ahead even if the claim would be [`Claim::Copy`].
+    pub in_place: bool,
     pub lease: Duration,
     pub timeout: Duration,
     pub max_attempts: u32,
@@ -35,13 +42,19 @@ pub enum Claim {
     Buried(Record),
     /// Not to be run now. If it is not final, `wait` is how long that holds.
     Found { record: Record, wait: Duration },
+    /// Another copy of the event runs, or has run. Nothing has changed.
+    Copy(Record),
+    /// The message was acked long ago, and a consumer that was made again has brought it back.
+    Acked,
+    /// Redis has lost its data, and nothing starts until the records are restored.
+    Forgotten,
     /// Left alone, for the reason given.
     Unreadable(anyhow::Error),
 }
 
 pub struct Lease {
     records: Records,
-    id: EventId,
+    id: Occurrence,
     length: Duration,
     record: Record,
     claimed: Arc<str>,
@@ -73,11 +86,14 @@ pub enum Verdict {
 }
 
 impl Records {
-    pub async fn claim(&self, id: EventId, terms: &Terms) -> anyhow::Result<Claim> {
+    pub async fn claim(&self, id: Occurrence, terms: &Terms) -> anyhow::Result<Claim> {
         let ask = Ask {
             step: "claim",
             token: terms.token.as_str(),
             seq: Some(terms.sequence),
+            digest: terms.digest.as_ref(),
+            copy: terms.arrival.as_ref().map(Into::into),
+            in_place: terms.in_place,
             lease_ms: Some(millis(terms.lease)),
             timeout_ms: Some(millis(terms.timeout)),
             max_attempts: Some(terms.max_attempts),
@@ -89,6 +105,9 @@ impl Records {
         };
         let answer = self.run(id, &ask, Arc::default()).await?;
         Ok(match (answer.word.as_str(), answer.record()) {
+            ("acked", _) => Claim::Acked,
+            ("forgotten", _) => Claim::Forgotten,
+            ("void", _) => Claim::Unreadable(anyhow::anyhow!("its claim was handed back")),
             (_, Err(error)) => Claim::Unreadable(error),
             ("claimed", Ok(record)) => Claim::Won(Lease {
                 records: self.clone(),
@@ -97,10 +116,17 @@ impl Records {
                 record,
                 claimed: answer.stored.into(),
             }),
+            ("copy", Ok(record)) => Claim::Copy(record),
             ("abandoned", _) => Claim::Abandoned,
             ("buried", Ok(record)) => Claim::Buried(record),
             (_, Ok(record)) => Claim::Found { record, wait: answer.wait },
         })
+    }
+
+    /// Undoes a claim that went unanswered and was not acted on, even if Redis has yet to run it.
+    pub async fn hand_back(&self, id: Occurrence, token: &Token) -> anyhow::Result<()> {
+        let ask = Ask { step: "hand_back", token: token.as_str(), ..Ask::default() };
+        self.run(id, &ask, Arc::default()).await.map(drop)
     }
 }
 

@@ -1,33 +1,36 @@
 -- The record's state machine. Every change is one step of this script.
 --
--- KEYS: the time at which a person last made the destination's retries due; then a record for each step.
+-- KEYS: the time at which a person last made the destination's retries due; the destination's
+-- progress; the tokens of claims that were handed back; then a record for each step.
 -- ARGV, for each step: the request, as JSON; for a lease, the record as it was claimed.
 -- Returns, for each step: a word, the milliseconds worth waiting, and the record.
 --
 -- A caller that hears nothing repeats its request with the same token, so each step
 -- first checks whether it has already happened.
 
-local VERSION, HISTORY = 1, 10
+local VERSION, HISTORY, DAY = 1, 10, 86400000
 local FINAL = { COMPLETED = true, DEAD = true, DISCARDED = true }
+local DUE, PROGRESS, VOID, SHARED_KEYS = KEYS[1], KEYS[2], KEYS[3], 3
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local is_whole = redis.call('HEXISTS', PROGRESS, 'whole') == 1
+local has_void = redis.call('EXISTS', VOID) == 1
+local floors = {}
 
--- Of the step in hand.
-local key, ask, claimed, stored, record
+-- Of the step in hand. `copy` is set if it is about a message in Events.
+local key, ask, copy, claimed, stored, record
 
-local function save(keep_ms)
+-- Without a lifetime: Redis cannot know that a copy is still waiting, so the janitor sweeps.
+local function save()
   stored = cjson.encode(record)
-  if keep_ms then
-    redis.call('SET', key, stored, 'PX', keep_ms)
-  else
-    redis.call('SET', key, stored)
-  end
+  redis.call('SET', key, stored)
 end
 
 local function enter(state)
   record.state, record.token, record.at = state, ask.token, now
   record.lease_until, record.deadline, record.due, record.reason = nil, nil, nil, nil
+  record.expires, record.restored = nil, nil
   if FINAL[state] then
     record.first_try, record.failures = nil, nil
   end
@@ -50,24 +53,69 @@ local function lock()
   return 'claimed'
 end
 
+local function blank()
+  return { v = VERSION, attempts = 0, seq = ask.seq, digest = ask.digest }
+end
+
+-- It was acked before the last sweep, which may have taken its record, and a consumer that was
+-- made again has brought it back. Both tests must hold, as sequences and clocks can each go back.
+local function was_acked()
+  if floors[copy.source] == nil then
+    floors[copy.source] = redis.call('HGET', PROGRESS, 'acked:' .. copy.source)
+  end
+  local seq, at = (floors[copy.source] or '0 0'):match('(%d+) (%d+)')
+  return copy.seq < tonumber(seq) and copy.received < tonumber(at)
+end
+
+-- A copy is judged by when it was received, however long it has waited.
+local function forget_if_expired()
+  if record and record.expires and copy.received > record.expires then
+    record = nil
+  end
+end
+
+local function is_another_copy()
+  if ask.digest and record.digest and not record.restored then
+    return ask.digest ~= record.digest
+  end
+  return ask.seq ~= record.seq or record.restored and copy.seq ~= record.seq
+end
+
 local steps = {}
 
 function steps.claim()
-  if record and record.token == ask.token then
+  if has_void and redis.call('ZSCORE', VOID, ask.token) then
+    return 'void'
+  elseif record and record.token == ask.token then
     if record.state == 'PROCESSING' then
       return lock()
     end
     return 'found'
+  elseif not is_whole then
+    return 'forgotten'
+  elseif copy and was_acked() then
+    return 'acked'
+  end
+
+  if copy then
+    forget_if_expired()
+    if record and not ask.in_place and is_another_copy() then
+      return 'copy'
+    end
+  end
+  -- A restored record is an inference, and must never stop the message that holds the work.
+  if record and (record.state == 'PENDING' or record.restored) then
+    ask.seq, record = ask.in_place and ask.seq or record.seq, nil
   end
 
   if not record or (FINAL[record.state] and record.token == ask.reopens) then
     local old = record or {}
-    record = { v = VERSION, attempts = 0, seq = ask.seq, history = old.history }
-    record.generation = ask.generation or old.generation
+    record = blank()
+    record.history, record.generation = old.history, ask.generation or old.generation
   elseif FINAL[record.state] then
     return 'found'
   elseif record.state == 'FAILED' then
-    if now < record.due and record.at > tonumber(redis.call('GET', KEYS[1]) or 0) then
+    if now < record.due and record.at > tonumber(redis.call('GET', DUE) or 0) then
       return 'found', record.due - now
     end
   else
@@ -93,9 +141,25 @@ function steps.claim()
   return lock()
 end
 
+-- Undoes a claim that was never acted on, whether Redis has run it or has yet to.
+function steps.hand_back()
+  redis.call('ZREMRANGEBYSCORE', VOID, 0, now - DAY)
+  redis.call('ZADD', VOID, now, ask.token)
+  redis.call('PEXPIRE', VOID, DAY)
+  has_void = true
+  if record and record.token == ask.token and record.state == 'PROCESSING' then
+    enter('FAILED')
+    record.attempts, record.due = record.attempts - 1, now
+    save()
+  end
+  return 'void'
+end
+
 -- If Redis lost the record, the owner puts it back, which spares the event a second run.
 local function is_ours()
-  record = record or cjson.decode(claimed)
+  if not record or record.restored or record.state == 'PENDING' then
+    record = cjson.decode(claimed)
+  end
   return record.token == ask.token
 end
 
@@ -124,25 +188,76 @@ function steps.settle()
     enter(ask.state)
     record.status, record.output, record.reason = ask.status, ask.output, ask.reason
     record.due = ask.delay_ms and now + ask.delay_ms
-    save(ask.keep_ms)
+    record.expires = ask.keep_ms and now + ask.keep_ms
+    save()
   end
   return 'owned'
 end
 
 function steps.discard()
-  record = record or { v = VERSION, attempts = 0, seq = ask.seq }
+  record = record or blank()
   if record.state == 'PROCESSING' and now < math.max(record.lease_until, record.deadline) then
     return 'running'
   end
-  if record.state ~= 'COMPLETED' and record.state ~= 'DISCARDED' then
+  if record.restored or record.state ~= 'COMPLETED' and record.state ~= 'DISCARDED' then
     enter('DISCARDED')
   end
   if ask.erase then
     -- A new token, so that a replay which a worker already holds has no verdict to reopen.
-    record.token, record.output, record.history = ask.token, nil, nil
+    record.token, record.output, record.history, record.erased = ask.token, nil, nil, true
   end
-  save(ask.keep_ms)
+  record.expires = now + ask.keep_ms
+  save()
   return 'found'
+end
+
+-- Writes what the streams say, where Redis says nothing: which copy came first, or how it ended.
+function steps.note()
+  if ask.if_whole and not is_whole then
+    return 'forgotten'
+  elseif copy then
+    forget_if_expired()
+  end
+  if not record then
+    record = blank()
+    enter(ask.state)
+    record.restored = ask.state ~= 'PENDING' or nil
+    record.reason, record.generation = ask.reason, ask.generation
+    record.attempts = ask.attempts or 0
+    record.history = ask.error and { { attempt = record.attempts, at = now, error = ask.error } }
+    record.expires = copy and copy.received + ask.keep_ms
+    save()
+  end
+  return 'found'
+end
+
+-- Finds the dedup window that a copy falls in, or opens one. Answers with `windows.rs`'s format.
+function steps.window()
+  if ask.if_whole and not is_whole then
+    return 'forgotten'
+  elseif was_acked() then
+    return 'acked'
+  end
+  local windows, at, length = key .. ':windows', copy.received, ask.window_ms
+  local function open(opened, seq, is_plain)
+    local window = string.format('%d %d %d %d', opened, seq, opened + ask.keep_ms, is_plain and 1 or 0)
+    redis.call('ZADD', windows, opened, window)
+    return window
+  end
+  local function find()
+    local from, to = string.format('(%d', at - length), string.format('(%d', at + length)
+    -- A later window too, as ingests can store two copies in the other order than they got them.
+    return redis.call('ZRANGE', windows, at, from, 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1]
+      or redis.call('ZRANGE', windows, at, to, 'BYSCORE', 'LIMIT', 0, 1)[1]
+  end
+  -- A version 1 worker opened no window, and its record has only the time of its first try.
+  if record and record.state ~= 'PENDING' and redis.call('EXISTS', windows) == 0 then
+    local first = record.history and record.history[1]
+    local opened = math.min(record.first_try or record.at, first and first.at or record.at)
+    open(record.seq == copy.seq and at or opened, record.seq, true)
+  end
+  stored = find() or open(at, copy.seq, ask.plain)
+  return 'window'
 end
 
 -- A record that is damaged or from a newer release is left alone, and spoils no other step.
@@ -150,13 +265,15 @@ local function load()
   stored = redis.call('GET', key)
   record = stored and cjson.decode(stored)
   return not record or record.v == VERSION and tonumber(record.attempts) and (FINAL[record.state]
+    or record.state == 'PENDING'
     or record.state == 'FAILED' and record.due + record.at
     or record.state == 'PROCESSING' and record.lease_until + record.deadline)
 end
 
 local answers = {}
-for i = 1, #KEYS - 1 do
-  key, ask, claimed, stored = KEYS[i + 1], cjson.decode(ARGV[2 * i - 1]), ARGV[2 * i], nil
+for i = 1, #KEYS - SHARED_KEYS do
+  key, ask, claimed, stored = KEYS[i + SHARED_KEYS], cjson.decode(ARGV[2 * i - 1]), ARGV[2 * i], nil
+  copy = ask.copy
   local word, wait = 'unreadable', 0
   local loaded, readable = pcall(load)
   if loaded and readable then

@@ -1,6 +1,6 @@
 //! What Redis knows of one event at one destination. `record.lua` alone writes it.
 
-use hookonce_core::{id::Token, reason::Reason};
+use hookonce_core::{arrival::Digest, id::Token, reason::Reason};
 use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum State {
+    /// Not tried yet. The record only says which copy came first.
+    Pending,
     Processing,
     Failed,
     Completed,
@@ -25,6 +27,16 @@ pub struct Record {
     /// The event's sequence in the Events stream.
     #[serde(rename = "seq")]
     pub sequence: u64,
+    /// Of the copy that runs.
+    pub digest: Option<Digest>,
+    /// A copy that is received after this is a new event.
+    #[serde(default, with = "millisecond::optional")]
+    pub expires: Option<Timestamp>,
+    /// Inferred from the streams, after Redis lost its data.
+    #[serde(default)]
+    pub restored: bool,
+    #[serde(default)]
+    pub erased: bool,
     /// While `PROCESSING`, the lock's owner. After that, the id of the verdict.
     pub token: Token,
     /// When it entered this state.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use hookonce_core::id::{EventId, Token};
+use hookonce_core::id::{Occurrence, Token};
 use serde::Deserialize;
 
 use crate::script::{Answer, Ask, Runner, Step, millis};
@@ -15,6 +15,10 @@ const VERSION: u32 = 1;
 const DAMAGED: &str = "its record in Redis is damaged; deleting that key lets it run";
 /// Holds the time at which a person last made the retries due.
 const DUE: &str = "due";
+/// See `progress.rs`.
+pub(crate) const PROGRESS: &str = "progress";
+/// Holds the tokens of claims that were handed back.
+const VOID: &str = "void";
 
 #[derive(Clone)]
 pub struct Records {
@@ -42,20 +46,28 @@ pub enum Discard {
 impl Records {
     pub fn new(redis: &Redis, namespace: &str, destination: &str) -> Self {
         let prefix = format!("{namespace}:{destination}:");
-        let script = Arc::new(Runner::new(redis, format!("{prefix}{DUE}")));
+        let script = Arc::new(Runner::new(
+            redis,
+            [DUE, PROGRESS, VOID].map(|name| format!("{prefix}{name}")),
+        ));
         Self { redis: redis.clone(), prefix: prefix.into(), script }
     }
 
     /// Base64, because at millions of records the key is a good part of Redis's memory.
-    pub fn key(&self, id: EventId) -> String {
-        self.named_key(&BASE64_URL_SAFE_NO_PAD.encode(id.as_bytes()))
+    pub fn key(&self, occurrence: impl Into<Occurrence>) -> String {
+        let Occurrence { id, opened } = occurrence.into();
+        let key = self.named_key(&BASE64_URL_SAFE_NO_PAD.encode(id.as_bytes()));
+        match opened {
+            Some(opened) => format!("{key}:{opened}"),
+            None => key,
+        }
     }
 
     pub(crate) fn named_key(&self, name: &str) -> String {
         [&self.prefix, name].concat()
     }
 
-    pub async fn get(&self, id: EventId) -> anyhow::Result<Option<Record>> {
+    pub async fn get(&self, id: impl Into<Occurrence>) -> anyhow::Result<Option<Record>> {
         let stored: Option<String> = self.redis.query(redis::cmd("GET").arg(self.key(id))).await?;
         stored.as_deref().map(decode).transpose()
     }
@@ -63,7 +75,7 @@ impl Records {
     /// Marks an unfinished delivery `DISCARDED` for `keep`. With `erase`, also forgets what the handler said.
     pub async fn discard(
         &self,
-        id: EventId,
+        id: impl Into<Occurrence>,
         sequence: u64,
         keep: Duration,
         erase: bool,
@@ -77,7 +89,7 @@ impl Records {
             erase,
             ..Ask::default()
         };
-        let answer = self.run(id, &ask, Arc::default()).await?;
+        let answer = self.run(id.into(), &ask, Arc::default()).await?;
         Ok(if answer.word == "running" {
             Discard::Running
         } else {
@@ -95,11 +107,24 @@ impl Records {
 
     pub(crate) async fn run(
         &self,
-        id: EventId,
+        id: Occurrence,
         ask: &Ask<'_>,
         claimed: Arc<str>,
     ) -> anyhow::Result<Answer> {
-        self.script.run(Step { key: self.key(id), ask: serde_json::to_string(ask)?, claimed }).await
+        self.script.run(self.step(id, ask, claimed)?).await
+    }
+
+    /// Runs the steps in this order.
+    pub(crate) async fn run_all(
+        &self,
+        asks: &[(Occurrence, Ask<'_>)],
+    ) -> anyhow::Result<Vec<Answer>> {
+        let steps = asks.iter().map(|(id, ask)| self.step(*id, ask, Arc::default()));
+        self.script.run_all(&steps.collect::<anyhow::Result<Vec<_>>>()?).await
+    }
+
+    fn step(&self, id: Occurrence, ask: &Ask<'_>, claimed: Arc<str>) -> anyhow::Result<Step> {
+        Ok(Step { key: self.key(id), ask: serde_json::to_string(ask)?, claimed })
     }
 }
 

@@ -56,6 +56,13 @@ impl Redis {
         self.call(|mut connection| async move { script.invoke_async(&mut connection).await }).await
     }
 
+    /// Whether nobody else has asked under this key for `millis`.
+    pub(crate) async fn take_turn(&self, key: &str, millis: u64) -> anyhow::Result<bool> {
+        let set: Option<String> =
+            self.query(redis::cmd("SET").arg((key, "", "NX", "PX", millis))).await?;
+        Ok(set.is_some())
+    }
+
     /// Server settings under which records can be lost, each with its cure.
     pub async fn warnings(&self) -> anyhow::Result<Vec<&'static str>> {
         let info: InfoDict = self.query(&redis::cmd("INFO")).await?;

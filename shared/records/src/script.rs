@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use anyhow::anyhow;
+use hookonce_core::arrival::{Arrival, Digest};
 use hookonce_core::{id::Token, reason::Reason};
 use redis::Script;
 use serde::Serialize;
@@ -24,6 +25,14 @@ pub(crate) struct Ask<'a> {
     pub token: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<&'a Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<InEvents<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +65,29 @@ pub(crate) struct Ask<'a> {
     pub refund: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub erase: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub in_place: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub if_whole: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub plain: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct InEvents<'a> {
+    source: &'a str,
+    seq: u64,
+    received: i64,
+}
+
+impl<'a> From<&'a Arrival> for InEvents<'a> {
+    fn from(copy: &'a Arrival) -> Self {
+        Self {
+            source: &copy.source,
+            seq: copy.sequence,
+            received: copy.received_at.as_millisecond(),
+        }
+    }
 }
 
 /// Never zero, which Redis refuses as a lifetime.
@@ -80,38 +112,58 @@ type Waiting = (Step, oneshot::Sender<anyhow::Result<Answer>>);
 
 pub(crate) struct Runner {
     redis: Redis,
-    due_key: String,
+    shared_keys: [String; 3],
     queue: OnceLock<mpsc::Sender<Waiting>>,
 }
 
 impl Runner {
-    pub fn new(redis: &Redis, due_key: String) -> Self {
-        Self { redis: redis.clone(), due_key, queue: OnceLock::new() }
+    pub fn new(redis: &Redis, shared_keys: [String; 3]) -> Self {
+        Self { redis: redis.clone(), shared_keys, queue: OnceLock::new() }
     }
 
     pub async fn run(&self, step: Step) -> anyhow::Result<Answer> {
         let queue = self.queue.get_or_init(|| {
             let (queue, waiting) = mpsc::channel(4 * LARGEST_BATCH);
-            tokio::spawn(serve(self.redis.clone(), self.due_key.clone(), waiting));
+            tokio::spawn(serve(self.redis.clone(), self.shared_keys.clone(), waiting));
             queue
         });
         let (answer, answered) = oneshot::channel();
         queue.send((step, answer)).await.map_err(|_| anyhow!("shutting down"))?;
         answered.await?
     }
+
+    /// Runs the steps in this order.
+    pub async fn run_all(&self, steps: &[Step]) -> anyhow::Result<Vec<Answer>> {
+        let mut answers = Vec::with_capacity(steps.len());
+        for batch in steps.chunks(LARGEST_BATCH) {
+            answers.extend(invoke(&self.redis, &self.shared_keys, batch).await?);
+        }
+        Ok(answers)
+    }
 }
 
-async fn serve(redis: Redis, due_key: String, mut queue: mpsc::Receiver<Waiting>) {
+async fn invoke<'a>(
+    redis: &Redis,
+    shared_keys: &[String],
+    steps: impl IntoIterator<Item = &'a Step>,
+) -> anyhow::Result<Vec<Answer>> {
+    let mut script = SCRIPT.key(shared_keys);
+    for step in steps {
+        script.key(&step.key).arg(&step.ask).arg(&*step.claimed);
+    }
+    let answers: Vec<(String, u64, String)> = redis.invoke(&script).await?;
+    let answer = |(word, wait, stored)| Answer { word, wait: Duration::from_millis(wait), stored };
+    Ok(answers.into_iter().map(answer).collect())
+}
+
+async fn serve(redis: Redis, shared_keys: [String; 3], mut queue: mpsc::Receiver<Waiting>) {
     let mut batch = Vec::new();
     while queue.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-        let mut script = SCRIPT.key(&due_key);
-        for (step, _) in &batch {
-            script.key(&step.key).arg(&step.ask).arg(&*step.claimed);
-        }
-        match redis.invoke::<Vec<(String, u64, String)>>(&script).await {
+        let steps = Vec::from_iter(batch.iter().map(|(step, _)| step));
+        match invoke(&redis, &shared_keys, steps).await {
             Ok(answers) => {
-                for ((_, answer), (word, wait, stored)) in batch.drain(..).zip(answers) {
-                    _ = answer.send(Ok(Answer { word, wait: Duration::from_millis(wait), stored }));
+                for ((_, sender), answer) in batch.drain(..).zip(answers) {
+                    _ = sender.send(Ok(answer));
                 }
             }
             Err(error) => {

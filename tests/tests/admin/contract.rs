@@ -32,11 +32,14 @@ async fn metrics_pass_promtool_and_keep_their_names() {
     let proxy = proxy.ready().await;
 
     // A series with labels appears once its event has happened.
+    for body in [1, 2] {
+        office.ingest.offer(crate::copies::version("changed", body)).await;
+    }
     office.shrink_duplicate_window().await;
     let worker = office.bury(&["dead"]).await;
     office.ingest.post("done").await;
     office.drained().await;
-    office.ingest.post_again("done").await;
+    office.offer_later(&office.ingest, r#"{"id":"done","changed":1}"#.into()).await;
     office.drained().await;
     post(&format!("{}/webhooks/nowhere", office.ingest.url), &[], "").await;
     post(&format!("http://{listen}"), &[("idempotency-key", "1")], "{}").await;

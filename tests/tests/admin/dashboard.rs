@@ -231,3 +231,22 @@ async fn the_link_that_dev_prints_logs_in_and_leaves_no_token_in_the_address() {
     browser.shows("//button[.='Pause']").await;
     assert_eq!(browser.evaluate("location.hash").await, "#/");
 }
+
+#[tokio::test]
+async fn a_changed_copy_is_shown_and_delivered_by_a_click() {
+    let office = Office::open("").await;
+    let _worker = office.worker().await;
+    for body in [1111, 2222, 1111] {
+        office.ingest.offer(crate::copies::version("a", body)).await;
+    }
+    office.drained().await;
+    let browser = log_in(&office, TOKEN).await;
+    browser.open(&format!("{}/#/{}", office.admin.url, path_of("a"))).await;
+    browser.reads("1 exact duplicate came").await;
+    browser.click("//*[@data-copy='2']", "Show").await;
+    browser.shows("//pre[@id='body'][contains(., '2222')]").await;
+    browser.click("//*[@data-copy='2']", "Deliver to app").await;
+    browser.click("//dialog", "Deliver").await;
+    assert_eq!(office.sink.called(2).await[1].body, crate::copies::version("a", 2222));
+    assert_eq!(browser.errors().await, NO_ERRORS);
+}

@@ -47,7 +47,10 @@ async fn every_copy_and_result_goes_and_a_resend_still_does_not_run() {
     office.owes("failing", [0, 1, 0]).await;
     office.owes("refusing", [0, 0, 1]).await;
     assert_eq!(office.runs("jane"), 3);
-    assert_eq!(office.ok("DELETE", &path_of("jane"), "").await, json!({ "copies": 2 }));
+    until("workers have removed the resends", async || {
+        office.stored(Stream::Events).await.len() == 1
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -105,4 +108,20 @@ async fn a_senders_id_cannot_stand_in_for_another_events() {
     office.run(&format!("erase {ours}")).await;
     let left = office.stored(Stream::Events).await.into_iter().map(|message| message.envelope.id);
     assert_eq!(Vec::from_iter(left), [event_id(&ours)]);
+}
+
+#[tokio::test]
+async fn a_resend_is_removed_even_while_its_destination_is_paused() {
+    let office = Office::open("").await;
+    office.shrink_duplicate_window().await;
+    let worker = office.worker().await;
+    office.ingest.post("jane").await;
+    office.drained().await;
+    office.run("erase jane").await;
+    office.run("pause app").await;
+    office.ingest.post("john").await;
+    office.offer_later(&office.ingest, r#"{"id":"jane","name":"Jane Doe"}"#.into()).await;
+    worker.logs("removed a resend").await;
+    let left = office.stored(Stream::Events).await.into_iter().map(|message| message.envelope.id);
+    assert_eq!(Vec::from_iter(left), [event_id("john")]);
 }

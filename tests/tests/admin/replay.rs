@@ -146,28 +146,33 @@ async fn a_dry_run_names_the_events_and_changes_nothing() {
 }
 
 #[tokio::test]
-async fn an_unknown_outcome_is_replayed_only_by_name() {
+async fn an_unknown_outcome_is_replayed_only_by_name_or_on_request() {
     let office = Office::open("on_unknown = 'hold'").await;
     office.sink.answer(|_| StatusCode::GATEWAY_TIMEOUT);
     let _worker = office.worker().await;
-    office.ingest.post("a").await;
-    office.owes("app", [0, 0, 1]).await;
+    office.post_all(&["a", "b"]).await;
+    office.owes("app", [0, 0, 2]).await;
     office.sink.answer(|_| ());
-    assert_says(&office.run("replay app --dead --force").await, &["Replayed 0", "1 may have run"]);
+    assert_says(&office.run("replay app --dead --force").await, &["Replayed 0", "2 may have run"]);
     office.run("replay app a").await;
+    office.owes("app", [0, 0, 1]).await;
+    assert_says(&office.run("replay app --dead --include-unknown").await, &["Replayed 1"]);
     office.owes("app", [0, 0, 0]).await;
-    assert_eq!(office.runs("a"), 2);
+    assert_eq!(office.sink.ids(), ["a", "a", "b", "b"]);
 }
 
 #[tokio::test]
 async fn after_redis_is_lost_dead_letters_replay_and_finished_events_need_force() {
     let office = Office::open("").await;
-    let _worker = office.bury(&["dead"]).await;
+    let worker = office.bury(&["dead"]).await;
     office.ingest.post("done").await;
     office.drained().await;
+    // Stopped, as it would restore the records.
+    drop(worker);
     office.redis.command::<()>(&["FLUSHALL"]).await;
     let done = office.replay(json!({ "destination": "app", "since": "1h" })).await;
     assert_eq!((&done["replayed"], &done["skipped_as"]), (&json!(1), &json!({ "expired": 1 })));
+    let _worker = office.worker().await;
     office.owes("app", [0, 0, 0]).await;
     assert_eq!(office.sink.ids(), ["dead", "dead", "done"]);
 }
@@ -192,6 +197,10 @@ async fn a_new_destination_is_backfilled_with_the_types_that_it_wants() {
     assert_says(&office.run("replay audit a b").await, &["1 completed", "1 outside"]);
     office.drained().await;
     assert_eq!((audit.ids(), office.sink.ids().len()), (vec!["a".to_owned()], 2));
+
+    // A backfilled event leaves nothing in the streams to restore its record from.
+    office.redis.command::<()>(&["FLUSHALL"]).await;
+    assert_says(&office.run("replay audit --since 1h").await, &["Replayed 0", "1 finished"]);
 }
 
 #[tokio::test]
@@ -227,4 +236,26 @@ async fn a_failed_event_whose_retry_copy_is_gone_can_be_replayed_by_id() {
     office.sink.answer(|_| ());
     office.run("retry app").await;
     office.reaches("app", "a", hookonce_records::State::Completed).await;
+}
+
+#[tokio::test]
+async fn a_letter_that_a_replay_left_behind_keeps_its_record_past_retention() {
+    let office = Office::open("[nats]\nretention = '1s'").await;
+    let brief = [("HOOKONCE__SOURCES__TEST__DEDUP_WINDOW", "1s")];
+    let ingest = office.spawn("hookonce-ingest", &[], &brief).ready().await;
+    office.sink.answer(|_| StatusCode::GONE);
+    let _worker = office.worker().await;
+    ingest.post("a").await;
+    office.owes("app", [0, 0, 1]).await;
+    office.sink.answer(|_| ());
+    cut_short(&office, "replay app --dead", "STREAM.MSG.DELETE".into()).await;
+    office.reaches("app", "a", State::Completed).await;
+    ingest.post("later").await;
+    office.drained().await;
+    office.is_swept("app", "later").await;
+
+    assert_says(&office.run("replay app --dead").await, &["Replayed 0", "1 completed"]);
+    office.owes("app", [0, 0, 0]).await;
+    office.is_swept("app", "a").await;
+    assert_eq!(office.runs("a"), 2);
 }

@@ -121,7 +121,7 @@ async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
     let app = Pipeline::to_sink("").await;
     let (ingest, worker) = app.start().await;
     let mut headers = async_nats::HeaderMap::new();
-    headers.insert("Hookonce-Envelope", r#"{"v":2}"#);
+    headers.insert("Hookonce-Envelope", r#"{"v":3}"#);
     let streams = app.streams().await;
     streams
         .jetstream()
@@ -141,7 +141,7 @@ async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
     ingest.post("newer").await;
     ingest.post("plain").await;
 
-    worker.logs("it has format version 2, and this release reads 1; upgrade hookonce").await;
+    worker.logs("it has format version 3, and this release reads up to 2; upgrade hookonce").await;
     worker
         .logs("its record has format version 2, and this release reads 1; upgrade hookonce")
         .await;

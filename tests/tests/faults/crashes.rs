@@ -121,3 +121,25 @@ async fn a_deleted_letter_that_jetstream_still_remembers_does_not_count_as_store
     streams.handle(Stream::Dead).await.unwrap().delete_message(1).await.unwrap();
     assert!(streams.store_letter("app", &letter).await.is_err());
 }
+
+#[tokio::test]
+async fn a_claim_that_redis_runs_after_the_worker_gave_up_on_it_is_handed_back() {
+    let mut app = Pipeline::to_sink("on_unknown = \"hold\"\ntimeout = \"3s\"").await;
+    let (ingest, _worker) = app.start().await;
+    ingest.post("first").await;
+    app.drained().await;
+    app.redis.process.signal(Signal::STOP);
+    ingest.post("a").await;
+    let events = app.streams().await.handle(Stream::Events).await.unwrap();
+    // Only once the worker has handed the message back does it come to someone else.
+    until("a worker has it", async || {
+        events.consumer_info("app").await.unwrap().num_ack_pending == 1
+    })
+    .await;
+    let taken = app.take_from_events("app").await;
+    app.redis.process.signal(Signal::CONT);
+    let handed_back = taken.hold_until(app.reaches("app", "a", State::Failed)).await;
+    assert_eq!(handed_back.attempts, 0);
+    assert_eq!(app.reaches("app", "a", State::Completed).await.attempts, 1);
+    assert_eq!(app.sink.ids(), ["a", "first"]);
+}

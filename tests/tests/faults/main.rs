@@ -4,11 +4,14 @@
 mod batches;
 mod configs;
 mod crashes;
+mod expiry;
 mod full;
+mod late;
 mod leaf;
 mod outages;
 mod postgres;
 mod records;
+mod restore;
 mod servers;
 mod unknown;
 

@@ -1,6 +1,6 @@
 //! The `postgres` destination has its effect exactly once.
 
-use hookonce_core::reason::Reason;
+use hookonce_core::{reason::Reason, streams::Stream};
 use hookonce_records::State;
 use hookonce_tests::*;
 
@@ -45,6 +45,50 @@ impl Ledger {
     }
 }
 
+/// Leaves nothing to restore a record from.
+async fn forget(app: &Pipeline) {
+    app.streams().await.handle(Stream::Events).await.unwrap().purge().await.unwrap();
+    app.redis.command::<()>(&["FLUSHALL"]).await;
+}
+
+#[tokio::test]
+async fn an_event_known_by_its_content_has_one_effect_in_each_window_whatever_redis_forgets() {
+    let ledger = Ledger::start("").await;
+    let app = &ledger.app;
+    let (ingest, _worker) = app.start().await;
+    app.shrink_duplicate_window().await;
+    let brief = [("HOOKONCE__SOURCES__TEST__DEDUP_WINDOW", "1ms")];
+    let brief = app.spawn("hookonce-ingest", &[], &brief).ready().await;
+    for (ingest, rows) in [(&ingest, 1), (&ingest, 1), (&brief, 2)] {
+        app.offer_later(ingest, r#"{"amount":5}"#.into()).await;
+        app.drained().await;
+        assert_eq!(ledger.column("SELECT event FROM ledger").await.len(), rows);
+        forget(app).await;
+    }
+}
+
+#[tokio::test]
+async fn the_sql_gets_a_compressed_body_decoded() {
+    use std::io::Write;
+
+    let ledger = Ledger::start("").await;
+    let (ingest, _worker) = ledger.app.start().await;
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all("\u{feff}{\"id\":\"gzip\"}".as_bytes()).unwrap();
+    let mut deflate = flate2::write::ZlibEncoder::new(Vec::new(), Default::default());
+    deflate.write_all(br#"{"id":"deflate"}"#).unwrap();
+    for (coding, body) in [("gzip", gzip.finish()), ("Deflate", deflate.finish())] {
+        post(
+            &format!("{}/webhooks/test", ingest.url),
+            &[("content-encoding", coding)],
+            body.unwrap(),
+        )
+        .await;
+    }
+    ledger.app.owes("app", [0, 0, 0]).await;
+    assert_eq!(ledger.ids().await, ["deflate", "gzip"]);
+}
+
 #[tokio::test]
 async fn a_copy_after_redis_is_wiped_has_no_second_effect() {
     let ledger = Ledger::start("").await;
@@ -55,7 +99,7 @@ async fn a_copy_after_redis_is_wiped_has_no_second_effect() {
         .offer("\u{feff}{\"id\":\"a\",\"amount\":5,\"type\":\"'); DROP TABLE ledger; --\"}")
         .await;
     app.drained().await;
-    app.redis.command::<()>(&["FLUSHALL"]).await;
+    forget(app).await;
     ingest.post_again("a").await;
 
     assert_eq!(

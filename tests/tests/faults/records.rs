@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use hookonce_core::{id::Token, reason::Reason};
-use hookonce_records::{Claim, Discard, Lease, Ownership, Records, State, Terms, Verdict};
+use hookonce_records::{
+    Claim, Discard, Lease, Ownership, Records, RestoreStep, State, Terms, Verdict,
+};
 use hookonce_tests::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -95,6 +97,9 @@ impl World<'_> {
                 let terms = Terms {
                     token,
                     sequence: 1,
+                    digest: None,
+                    arrival: None,
+                    in_place: false,
                     lease: HOUR,
                     timeout: HOUR,
                     max_attempts: MAX_ATTEMPTS,
@@ -105,9 +110,9 @@ impl World<'_> {
                 };
                 let wins = self.expect_claim(&terms);
                 if twice {
-                    self.records.claim(id, &terms).await.unwrap();
+                    self.records.claim(id.into(), &terms).await.unwrap();
                 }
-                match self.records.claim(id, &terms).await.unwrap() {
+                match self.records.claim(id.into(), &terms).await.unwrap() {
                     Claim::Won(lease) if wins => self.leases.push(lease),
                     claim => assert!(!wins && !matches!(claim, Claim::Won(_))),
                 }
@@ -231,17 +236,9 @@ impl World<'_> {
             expected
         );
 
-        let expires = self
-            .redis
-            .query::<i64>(redis::cmd("TTL").arg(self.records.key(event_id("a"))))
-            .await
-            .unwrap()
-            > 0;
-        assert_eq!(
-            expires,
-            record
-                .is_some_and(|record| matches!(record.state, State::Completed | State::Discarded))
-        );
+        assert!(record.is_none_or(|record| {
+            record.expires.is_some() == matches!(record.state, State::Completed | State::Discarded)
+        }));
         if let Some(model) = self
             .model
             .as_ref()
@@ -268,6 +265,10 @@ fn redis_agrees_with_the_model_after_every_step() {
         let mut world =
             World { redis: &redis, records, model: None, leases: Vec::new(), verdicts: Vec::new() };
         runtime.block_on(async {
+            let token = Token::random();
+            for step in [RestoreStep::Begin, RestoreStep::End] {
+                world.records.restoring(step, &token).await.unwrap();
+            }
             for step in steps {
                 world.take(step).await;
                 world.compare().await;

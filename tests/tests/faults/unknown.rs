@@ -13,7 +13,7 @@ use http::StatusCode;
 /// Leaves an event's first attempt in doubt in the way that its id names.
 async fn doubtful(on_unknown: &str) -> Pipeline {
     let app = Pipeline::to_sink(&format!(
-        "on_unknown = {on_unknown:?}\ntimeout = \"3s\"\nretry = {{ initial = \"10ms\" }}"
+        "on_unknown = {on_unknown:?}\ntimeout = \"3s\"\nlate_answer = \"1s\"\nretry = {{ initial = \"10ms\" }}"
     ))
     .await;
     app.sink.answer_later(async |call: Call| match (call.attempt(), &*call.id()) {
@@ -144,4 +144,38 @@ async fn a_rust_handlers_errors_and_panics_each_lead_to_their_state() {
     };
     worker.run(app.path("hookonce.toml"), scenario).await.unwrap();
     assert_eq!(runs.load(SeqCst), 5);
+}
+
+#[tokio::test]
+async fn an_event_that_kills_its_worker_takes_none_of_another_destination_with_it() {
+    let app = Pipeline::to_sink(
+        r#"timeout = "3s"
+           retry = { attempts = 4 }
+           [destinations.poison]
+           sources = ["test"]
+           command = ["sh", "-c", "sleep 0.3; kill -9 $PPID"]
+           timeout = "3s"
+           retry = { attempts = 4 }"#,
+    )
+    .await;
+    app.sink.answer_later(|_| tokio::time::sleep(std::time::Duration::from_secs(1)));
+    app.ingest().await.post("a").await;
+    let (records, mut worker) =
+        ([app.records("app"), app.records("poison")], app.spawn("hookonce-worker", &[], &[]));
+    until("both are final", async || {
+        let mut states = Vec::new();
+        for records in &records {
+            let Some(record) = records.get(event_id("a")).await.unwrap() else { return false };
+            let is_over = jiff::Timestamp::now() > record.at + std::time::Duration::from_secs(3);
+            states.push((record.state != State::Processing, is_over));
+        }
+        // Once the leases are over, so that the next worker meets both suspects at once.
+        if !worker.is_running() && states.iter().all(|(is_final, is_over)| *is_final || *is_over) {
+            worker = app.spawn("hookonce-worker", &[], &[]);
+        }
+        states.iter().all(|(is_final, _)| *is_final)
+    })
+    .await;
+    assert_eq!(app.reaches("poison", "a", State::Dead).await.reason, Some(Reason::Exhausted));
+    assert_eq!(records[0].get(event_id("a")).await.unwrap().unwrap().state, State::Completed);
 }

@@ -56,7 +56,10 @@ async fn it_gets_the_body_and_only_the_stated_variables() {
             "HOOKONCE_ATTEMPT=1",
             &format!("HOOKONCE_EVENT_ID={id}"),
             "HOOKONCE_EVENT_TYPE=$(x)%0A%00%C3%A9",
-            &format!("HOOKONCE_IDEMPOTENCY_KEY={}", id.idempotency_key("app", None)),
+            &format!(
+                "HOOKONCE_IDEMPOTENCY_KEY={}",
+                hookonce_core::id::Occurrence::from(id).idempotency_key("app", None)
+            ),
             "HOOKONCE_SOURCE=test",
         ]
     );
@@ -125,4 +128,14 @@ async fn a_missing_program_costs_no_attempt() {
     let record = app.reaches("app", "a", State::Failed).await;
     assert_eq!(record.attempts, 0);
     assert!(record.error().unwrap().starts_with("cannot start ./absent"));
+}
+
+#[tokio::test]
+async fn it_and_its_children_die_with_the_timeout_while_the_worker_is_frozen() {
+    let app = pipeline(&format!("{LEAVE_CHILD}; wait"), "timeout = \"3s\"").await;
+    let (ingest, mut worker) = app.start().await;
+    ingest.post("a").await;
+    until("the child has started", async || !app.read("child").is_empty()).await;
+    worker.signal(Signal::STOP);
+    child_ends(&app).await;
 }

@@ -53,9 +53,8 @@ async fn a_copy_after_jetstreams_window_is_stopped_by_the_record() {
     assert_eq!(app.stored(Stream::Events).await.len(), 2);
     assert_eq!(app.sink.ids(), ["a"]);
     assert_eq!(worker.metric("hookonce_worker_duplicates_total").await, 1.0);
-    let days_left =
-        app.redis.command::<f64>(&["TTL", &app.records("app").key(event_id("a"))]).await / 86_400.0;
-    assert_eq!(days_left.round(), 7.0);
+    let record = app.reaches("app", "a", State::Completed).await;
+    assert_eq!(record.expires.unwrap().duration_since(record.at).as_hours(), 7 * 24);
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use hookonce_core::id::Occurrence;
 use hookonce_records::State;
 use hookonce_tests::*;
 use serde::Deserialize;
@@ -67,7 +68,7 @@ async fn version_1_events_and_records_carry_on_where_they_were() {
         ["failed", "forced", "queued", "running"].map(|id| call(id).attempt()),
         [2, 1, 1, 2]
     );
-    let first_key = |id| event_id(id).idempotency_key("app", None);
+    let first_key = |id| Occurrence::from(event_id(id)).idempotency_key("app", None);
     assert_eq!(call("running").header("idempotency-key"), first_key("running"));
     assert_ne!(call("forced").header("idempotency-key"), first_key("forced"));
     let queued = call("queued");

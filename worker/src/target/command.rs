@@ -18,9 +18,11 @@ use crate::outcome::{OUTPUT_LIMIT, Outcome, Report};
 /// `EX_DATAERR` in sysexits.h.
 const REFUSED: i32 = 65;
 
-/// Leads the command's process group, and kills that group when its input closes. The kernel
-/// closes that pipe however the worker lets go of it, `kill -9` included.
-const WATCHDOG: &str = "trap '' HUP INT TERM; read -r line; kill -KILL 0";
+/// Leads the command's process group, and kills that group after `$1` seconds, or when its input
+/// closes. The kernel closes that pipe however the worker lets go of it, `kill -9` included, and
+/// the timer runs even while the worker is frozen.
+const WATCHDOG: &str =
+    r#"trap '' HUP INT TERM; (sleep "$1" && kill -KILL 0) & read -r line; kill -KILL 0"#;
 
 pub struct Command {
     program: String,
@@ -45,7 +47,7 @@ impl Command {
     }
 
     pub async fn run(&self, event: &Event, deadline: Instant) -> Report {
-        let (watchdog, mut child, mut output_pipe) = match self.start(event) {
+        let (watchdog, mut child, mut output_pipe) = match self.start(event, deadline) {
             Ok(started) => started,
             Err(error) => {
                 return Report::new(
@@ -79,12 +81,21 @@ impl Command {
             }
             exit
         };
+        // The watchdog has killed it.
+        if Instant::now() >= deadline && exit.as_ref().is_ok_and(|status| status.code().is_none()) {
+            return Report::timed_out();
+        }
         report(exit, &output)
     }
 
-    fn start(&self, event: &Event) -> io::Result<(Child, Child, pipe::Receiver)> {
+    fn start(
+        &self,
+        event: &Event,
+        deadline: Instant,
+    ) -> io::Result<(Child, Child, pipe::Receiver)> {
+        let seconds = deadline.saturating_duration_since(Instant::now()).as_secs_f64() + 0.001;
         let watchdog = process::Command::new("/bin/sh")
-            .args(["-c", WATCHDOG])
+            .args(["-c", WATCHDOG, "watchdog", &format!("{seconds:.3}")])
             .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -110,6 +121,7 @@ impl Command {
             .env("HOOKONCE_IDEMPOTENCY_KEY", event.idempotency_key())
             .env("HOOKONCE_SOURCE", event.source())
             .env("HOOKONCE_EVENT_TYPE", &*ascii(event.event_type().unwrap_or_default()))
+            .envs(event.path_suffix().map(|suffix| ("HOOKONCE_PATH_SUFFIX", suffix)))
             .env("HOOKONCE_ATTEMPT", event.attempt().to_string())
             .stdin(Stdio::piped())
             .stdout(writer.try_clone()?)

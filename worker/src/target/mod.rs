@@ -6,6 +6,7 @@ mod postgres;
 mod url;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use hookonce_core::config::{self, Config, Name};
 use hookonce_core::streams::Streams;
@@ -45,12 +46,14 @@ impl Target {
         })
     }
 
-    /// Tries the event once. Dropping the future stops the try as far as that is possible.
-    pub async fn run(&self, event: Event, deadline: Instant) -> Report {
+    /// Tries the event once, and waits until `late` after the deadline.
+    /// Dropping the future stops the try as far as that is possible.
+    pub async fn run(&self, event: Event, deadline: Instant, late: Duration) -> Report {
         // If the process stood still since the claim, another worker may have finished the event.
         if Instant::now() >= deadline {
             return Report::new(Outcome::Unreachable, "no time was left to start it");
         }
+        let deadline = deadline + late;
         let run = async {
             match self {
                 // Boxed, so that every delivery's task is not as large as the largest of these.
@@ -60,9 +63,7 @@ impl Target {
                 Self::Handler(handler) => handler.run(event).await,
             }
         };
-        timeout_at(deadline, run)
-            .await
-            .unwrap_or_else(|_| Report::new(Outcome::Unknown, "timed out"))
+        timeout_at(deadline, run).await.unwrap_or_else(|_| Report::timed_out())
     }
 
     /// Whatever the target has to do between events.

@@ -1,12 +1,12 @@
 //! What each destination is still owed, from JetStream alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use async_nats::jetstream::{consumer, stream};
 use futures_util::TryStreamExt;
 
 use super::{Stream, Streams};
-use crate::config::Config;
+use crate::{config::Config, id::Occurrence};
 
 pub struct Backlog {
     /// Every destination that has a consumer or a waiting retry, in the config or not.
@@ -77,13 +77,24 @@ impl Streams {
         Ok(backlog)
     }
 
+    /// The occurrences that have a dead letter at a destination.
+    pub async fn lettered(&self, destination: &str) -> anyhow::Result<HashSet<Occurrence>> {
+        let prefix = self.subject(Stream::Dead, &format!("{destination}."));
+        let dead = self.handle(Stream::Dead).await?;
+        let subjects = dead.info_with_subjects(self.letters_subject(destination)).await?;
+        let parse = async |(subject, _): (String, _)| {
+            Ok(subject.strip_prefix(&prefix).and_then(|name| name.parse::<Occurrence>().ok()))
+        };
+        Ok(subjects.try_filter_map(parse).try_collect().await?)
+    }
+
     /// Events with a dead letter. An offset past the end gets the count without the list.
-    async fn count_letters(&self, destination: &str) -> anyhow::Result<u64> {
+    pub async fn count_letters(&self, destination: &str) -> anyhow::Result<u64> {
         #[derive(serde::Deserialize)]
         struct Page {
             total: u64,
         }
-        let filter = self.subject(Stream::Dead, &format!("{destination}.*"));
+        let filter = self.letters_subject(destination);
         let query = serde_json::json!({ "subjects_filter": filter, "offset": i32::MAX });
         let page: Page = self
             .jetstream

@@ -10,7 +10,7 @@ use async_nats::{
 };
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
-use tokio::time::sleep;
+use tokio::{sync::Semaphore, time::sleep};
 use tracing::warn;
 
 use super::{NATS, Seen, Streams, group_commit::GroupCommit, provision::Leaky};
@@ -47,7 +47,8 @@ impl Streams {
             jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
         let seen = Arc::<Seen>::default();
         let group_commit = GroupCommit::start(&client, config.nats.replicas, &seen);
-        Ok(Self { client, jetstream, namespace: config.namespace.clone(), group_commit, seen })
+        let (namespace, body_slot) = (config.namespace.clone(), Arc::new(Semaphore::new(1)));
+        Ok(Self { client, jetstream, namespace, group_commit, seen, body_slot })
     }
 
     /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.

@@ -150,6 +150,11 @@ fn filters(config: &consumer::Config) -> impl Iterator<Item = &String> {
     config.filter_subjects.iter().chain([&config.filter_subject]).filter(|it| !it.is_empty())
 }
 
+/// The subjects that a consumer reads. None means all.
+pub fn subjects_of(consumer: &consumer::Info) -> Vec<String> {
+    filters(&consumer.config).cloned().collect()
+}
+
 /// The sources that a consumer of Events reads, or `None` if it may read any.
 pub fn sources_of(consumer: &consumer::Info) -> Option<Vec<&str>> {
     let sources: Vec<&str> =

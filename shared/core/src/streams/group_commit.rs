@@ -101,9 +101,10 @@ impl Flusher {
             }
             match self.batch(&group).await {
                 Ok(ack) if ack.stored().is_ok() && ack.count == group.len() => {
-                    group.drain(..).for_each(|waiting| {
-                        _ = waiting.answer.send(Ok(Stored { duplicate: false }))
-                    });
+                    let first = (ack.seq + 1).saturating_sub(group.len() as u64);
+                    for (waiting, sequence) in group.drain(..).zip(first..) {
+                        _ = waiting.answer.send(Ok(Stored { duplicate: false, sequence }));
+                    }
                 }
                 Ok(ack) if ack.is_refusal(BATCH_HAS_DUPLICATE) => self.wary = WARY_FLUSHES,
                 // Such as a stream with room for only some. One by one, each gets its true answer.

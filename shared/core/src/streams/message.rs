@@ -8,12 +8,14 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::config::Name;
-use crate::id::{EventId, Token};
+use crate::arrival::{Arrival, Digest, Window};
+use crate::config::{Name, remembered_for};
+use crate::id::{EventId, Occurrence, Token};
 use crate::reason::Reason;
 use crate::text::truncate;
 
-const VERSION: u32 = 1;
+/// A version 1 worker would run each occurrence under the first one's record, so it must leave these.
+const VERSION: u32 = 2;
 const ENVELOPE: &str = "Hookonce-Envelope";
 const ORIGIN: &str = "Hookonce-Origin";
 const LETTER: &str = "Hookonce-Letter";
@@ -37,6 +39,12 @@ pub struct Envelope {
     pub provider_id: Option<String>,
     pub received_at: Timestamp,
     dedup_ms: u64,
+    /// Its identity is its content, and so lasts for one dedup window.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_content: bool,
+    /// From version 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
     /// Matched by ingest, so that workers with another config agree on who is owed the event.
     pub destinations: Vec<Name>,
     /// Values are Latin-1, so that any bytes fit in JSON.
@@ -57,6 +65,29 @@ impl Envelope {
         Duration::from_millis(self.dedup_ms)
     }
 
+    /// The occurrence that it is, unless it falls in an earlier copy's window.
+    fn own_occurrence(&self) -> Occurrence {
+        Occurrence {
+            id: self.id,
+            opened: self.by_content.then(|| self.received_at.as_millisecond()),
+        }
+    }
+
+    pub fn arrival(&self, sequence: u64, retention: Duration) -> Arrival {
+        // Version 1 does not say. Its window is noted all the same, for copies in version 2.
+        let may_be_content = self.by_content || self.v == 1 && self.provider_id.is_none();
+        let window = Window { length: self.dedup_window(), opens: self.own_occurrence() };
+        Arrival {
+            id: self.id,
+            source: self.source.clone(),
+            sequence,
+            received_at: self.received_at,
+            digest: self.digest.clone(),
+            keep: remembered_for(retention, self.dedup_window()),
+            window: may_be_content.then_some(window),
+        }
+    }
+
     /// The sender's headers that were kept.
     pub fn headers(&self) -> http::HeaderMap {
         let header = |(name, value): &(String, String)| {
@@ -72,6 +103,9 @@ impl Envelope {
 pub struct Origin {
     /// The event's sequence in Events.
     pub sequence: u64,
+    /// See [`Occurrence::opened`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opened: Option<i64>,
     /// Set by a replay: the one verdict that this copy may undo.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reopens: Option<Token>,
@@ -101,7 +135,7 @@ pub struct Message {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
-    #[error("it has format version {0}, and this release reads {VERSION}; upgrade hookonce")]
+    #[error("it has format version {0}, and this release reads up to {VERSION}; upgrade hookonce")]
     Newer(u32),
     #[error(
         "its {0} header is missing or damaged; remove it with `nats stream rmm`, and publish to hookonce's streams only through ingest"
@@ -126,6 +160,8 @@ impl Message {
             source: source.clone(),
             destinations: destinations(webhook.event_type.as_deref(), webhook.action.as_deref()),
             action: webhook.action.map(|text| truncate(text, MAX_LABEL)),
+            by_content: matches!(webhook.key, hookonce_providers::Key::Content(_)),
+            digest: Some(Digest::new(webhook.fingerprint, &webhook.body)),
             event_type: webhook.event_type.map(|text| truncate(text, MAX_LABEL)),
             provider_id: match webhook.key {
                 hookonce_providers::Key::Id(id) => Some(truncate(id, MAX_LABEL)),
@@ -157,7 +193,7 @@ impl Message {
         let get = |name| headers.and_then(|headers| headers.get(name));
         let stored = get(ENVELOPE).ok_or(Unreadable::Damaged(ENVELOPE))?;
         let envelope = match decode::<Envelope>(ENVELOPE, stored) {
-            Ok(envelope) if envelope.v == VERSION => envelope,
+            Ok(envelope) if (1..=VERSION).contains(&envelope.v) => envelope,
             _ => match decode::<Version>(ENVELOPE, stored)?.v {
                 newer if newer > VERSION => return Err(Unreadable::Newer(newer)),
                 _ => return Err(Unreadable::Damaged(ENVELOPE)),
@@ -166,6 +202,22 @@ impl Message {
         let origin = get(ORIGIN).map(|value| decode(ORIGIN, value)).transpose()?;
         let letter = get(LETTER).map(|value| decode(LETTER, value)).transpose()?;
         Ok(Self { envelope, body, origin, letter, stored: stored.clone() })
+    }
+
+    /// In Events, the occurrence that it is unless it falls in an earlier copy's window.
+    pub fn occurrence(&self) -> Occurrence {
+        match &self.origin {
+            Some(origin) => Occurrence { id: self.envelope.id, opened: origin.opened },
+            None => self.envelope.own_occurrence(),
+        }
+    }
+
+    /// Whether it says something else than `other`, a copy of the same event. Both have their bodies.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        match (&self.envelope.digest, &other.envelope.digest) {
+            (Some(ours), Some(theirs)) => ours.fingerprint() != theirs.fingerprint(),
+            _ => self.body != other.body,
+        }
     }
 
     /// The same event, for Retries or, with a letter, for Dead.

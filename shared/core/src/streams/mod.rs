@@ -1,30 +1,40 @@
-//! The three JetStream streams, which alone hold the work that is owed.
+//! The JetStream streams, which alone hold the work that is owed.
 
 mod backlog;
 mod connect;
 mod consumers;
+mod copies;
 mod group_commit;
 mod message;
 mod provision;
 mod publish;
 mod scan;
 mod server;
+mod stopped;
+mod tally;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::Context;
-use async_nats::jetstream::{self, consumer};
+use async_nats::jetstream::context::ConsumerInfoErrorKind;
+use async_nats::jetstream::{self, consumer, message::StreamMessage, stream::RawMessageErrorKind};
 use futures_util::TryStreamExt;
+use tokio::sync::Semaphore;
 
 pub use backlog::{Backlog, Owed};
-pub use consumers::{first_unfinished, sources_of};
+pub use consumers::{first_unfinished, sources_of, subjects_of};
+pub use copies::MOST_CHANGED_COPIES;
 pub use message::{Envelope, Letter, Message, Origin, Unreadable};
 pub use publish::{PublishError, Stored};
+pub use scan::{Scan, Scanned};
 pub use server::is_held_by;
+pub use stopped::StoppedCopies;
+pub use tally::Tally;
 
 use crate::config::Name;
-use crate::id::EventId;
+use crate::id::Occurrence;
 
 /// The name under which NATS is reported to [`Readiness`](crate::monitor::Readiness).
 pub const NATS: &str = "NATS";
@@ -38,11 +48,14 @@ pub enum Stream {
     Events,
     /// Copies that wait for another attempt: a subject and a consumer per destination.
     Retries,
-    /// Dead letters: a subject per destination and event.
+    /// Dead letters: a subject per destination and occurrence.
     Dead,
+    /// The changed copies of events, and a count of the rest. Nothing here is owed.
+    Copies,
 }
 
 impl Stream {
+    /// Those that hold work.
     pub const ALL: [Self; 3] = [Self::Events, Self::Retries, Self::Dead];
 
     pub fn as_str(self) -> &'static str {
@@ -50,6 +63,7 @@ impl Stream {
             Self::Events => "events",
             Self::Retries => "retries",
             Self::Dead => "dead",
+            Self::Copies => "copies",
         }
     }
 }
@@ -62,6 +76,8 @@ pub struct Streams {
     namespace: Name,
     group_commit: Option<group_commit::GroupCommit>,
     seen: Arc<Seen>,
+    /// NATS drops a connection that is 64 MiB behind, which two of the largest bodies would be.
+    body_slot: Arc<Semaphore>,
 }
 
 /// What upkeep last saw of the streams.
@@ -71,6 +87,7 @@ struct Seen {
     is_leaky: AtomicBool,
     /// Events is on a lone server that stores a batch whole or not at all.
     can_batch: AtomicBool,
+    duplicate_window_ms: AtomicU64,
 }
 
 impl Streams {
@@ -91,8 +108,18 @@ impl Streams {
         format!("{}.{}.{rest}", self.namespace, stream.as_str())
     }
 
-    pub fn letter_subject(&self, destination: &str, id: EventId) -> String {
-        self.subject(Stream::Dead, &format!("{destination}.{id}"))
+    pub fn letter_subject(&self, destination: &str, occurrence: Occurrence) -> String {
+        self.subject(Stream::Dead, &format!("{destination}.{occurrence}"))
+    }
+
+    /// Matches every letter of a destination, or with `*` of any.
+    pub fn letters_subject(&self, destination: &str) -> String {
+        self.subject(Stream::Dead, &format!("{destination}.>"))
+    }
+
+    /// Events holds no two copies of an event that were stored closer together than this.
+    pub fn duplicate_window(&self) -> Duration {
+        Duration::from_millis(self.seen.duplicate_window_ms.load(Ordering::Relaxed))
     }
 
     /// The largest body that the server takes, with its envelope.
@@ -109,6 +136,51 @@ impl Streams {
     /// The stream, without asking the server about it.
     pub async fn handle(&self, stream: Stream) -> anyhow::Result<jetstream::stream::Stream<()>> {
         Ok(self.jetstream.get_stream_no_info(self.name(stream)).await?)
+    }
+
+    /// The message at `sequence` or, given a subject, the first one from there on.
+    pub async fn raw(
+        &self,
+        stream: Stream,
+        sequence: u64,
+        subject: Option<&str>,
+    ) -> anyhow::Result<Option<StreamMessage>> {
+        let handle = self.handle(stream).await?;
+        let _slot = self.body_slot.acquire().await?;
+        let read = match subject {
+            Some(subject) => handle.get_first_raw_message_by_subject(subject, sequence).await,
+            None => handle.get_raw_message(sequence).await,
+        };
+        match read {
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+            read => Ok(Some(read?)),
+        }
+    }
+
+    /// The event at `sequence` in Events, if one is there that this release can read.
+    pub async fn event_at(&self, sequence: u64) -> anyhow::Result<Option<Message>> {
+        let raw = self.raw(Stream::Events, sequence.max(1), None).await?;
+        Ok(raw.and_then(|raw| Message::read(Some(&raw.headers), raw.payload).ok()))
+    }
+
+    /// NATS overwrites the bytes. A message that is gone already is no error.
+    pub async fn delete(&self, stream: Stream, sequence: u64) -> anyhow::Result<()> {
+        let deleted = self.handle(stream).await?.delete_message(sequence).await;
+        if deleted.is_err() && self.raw(stream, sequence, None).await?.is_some() {
+            deleted?;
+        }
+        Ok(())
+    }
+
+    pub async fn consumer(
+        &self,
+        stream: Stream,
+        destination: &str,
+    ) -> anyhow::Result<Option<consumer::Info>> {
+        match self.handle(stream).await?.consumer_info(destination).await {
+            Err(error) if error.kind() == ConsumerInfoErrorKind::NotFound => Ok(None),
+            info => Ok(Some(info?)),
+        }
     }
 
     /// Every consumer on the server, named in the config or not.

@@ -4,14 +4,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use async_nats::jetstream::ErrorCode;
+use async_nats::jetstream::context::{
+    CreateStreamError, CreateStreamErrorKind, GetStreamErrorKind,
+};
 use async_nats::jetstream::stream::{
     self, DiscardPolicy, PersistenceMode, RetentionPolicy, StorageType,
 };
-use async_nats::jetstream::{ErrorCode, context::GetStreamErrorKind};
 use tracing::{info, warn};
 
 use super::{Stream, Streams, consumers::Occasion, group_commit::BATCHES_SINCE, is_held_by};
-use crate::config::Config;
+use crate::{config::Config, text::causes};
 
 /// Long enough for a burst of copies. The Redis record stops later ones.
 const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
@@ -32,6 +35,15 @@ impl Streams {
             let found = self.ensure_stream(&wanted).await?;
             self.grow(found, &wanted).await?;
         }
+        let wanted = self.stream_config(Stream::Copies, config);
+        let copies = async { self.grow(self.find_or_make(&wanted).await?.config, &wanted).await };
+        match copies.await {
+            // Refusing events for want of it would lose more than it saves.
+            Err(error) if is_refusal(&error) => {
+                warn!("changed copies will be counted but not kept: {}", causes(&error))
+            }
+            copies => copies?,
+        }
         self.ensure_consumers(config, Occasion::Start).await
     }
 
@@ -40,21 +52,28 @@ impl Streams {
         for stream in Stream::ALL {
             self.ensure_stream(&self.stream_config(stream, config)).await?;
         }
+        _ = self.find_or_make(&self.stream_config(Stream::Copies, config)).await;
         self.ensure_consumers(config, Occasion::Repair).await
     }
 
     fn stream_config(&self, stream: Stream, config: &Config) -> stream::Config {
         let max_bytes = config.nats.max_bytes.as_u64().cast_signed();
+        let is_copies = stream == Stream::Copies;
         stream::Config {
             name: self.name(stream),
             subjects: vec![self.subject(stream, ">")],
             storage: StorageType::File,
             retention: match stream {
                 Stream::Retries => RetentionPolicy::WorkQueue,
-                Stream::Events | Stream::Dead => RetentionPolicy::Limits,
+                Stream::Events | Stream::Dead | Stream::Copies => RetentionPolicy::Limits,
             },
-            max_bytes: if stream == Stream::Events { max_bytes } else { max_bytes / 4 },
-            discard: DiscardPolicy::New,
+            max_bytes: match stream {
+                Stream::Events => max_bytes,
+                Stream::Retries | Stream::Dead => max_bytes / 4,
+                Stream::Copies => max_bytes / 10,
+            },
+            discard: if is_copies { DiscardPolicy::Old } else { DiscardPolicy::New },
+            max_messages_per_subject: is_copies.into(),
             duplicate_window: DUPLICATE_WINDOW,
             num_replicas: config.nats.replicas,
             allow_atomic_publish: stream == Stream::Events,
@@ -62,19 +81,25 @@ impl Streams {
         }
     }
 
-    async fn ensure_stream(&self, wanted: &stream::Config) -> anyhow::Result<stream::Config> {
+    async fn find_or_make(&self, wanted: &stream::Config) -> anyhow::Result<stream::Info> {
         let name = &wanted.name;
         let stream = match self.jetstream.get_stream(name).await {
             Err(error) if is_not_found(&error.kind()) => {
-                info!(stream = name, "making the stream");
-                self.jetstream.create_stream(wanted.clone()).await.with_context(|| {
-                    format!("cannot make stream {name}; NATS needs 1.5 times nats.max_bytes of storage, on nats.replicas servers")
-                })?
+                let made = self.jetstream.create_stream(wanted.clone()).await.with_context(|| {
+                    format!("cannot make stream {name}; NATS needs 1.6 times nats.max_bytes of storage, on nats.replicas servers")
+                })?;
+                info!(stream = name, "made the stream");
+                made
             }
             found => found
                 .with_context(|| format!("cannot read stream {name}; is JetStream turned on?"))?,
         };
-        let found = &stream.cached_info().config;
+        Ok(stream.cached_info().clone())
+    }
+
+    async fn ensure_stream(&self, wanted: &stream::Config) -> anyhow::Result<stream::Config> {
+        let (name, stream) = (&wanted.name, self.find_or_make(wanted).await?);
+        let found = &stream.config;
         for (is_safe, setting) in [
             (found.storage == wanted.storage, "storage"),
             (found.retention == wanted.retention, "retention"),
@@ -86,15 +111,17 @@ impl Streams {
             ensure!(is_safe, Leaky { name: name.clone(), setting });
         }
         if *name == self.name(Stream::Events) {
-            self.note(stream.cached_info());
+            self.note(&stream);
         }
-        Ok(found.clone())
+        Ok(stream.config)
     }
 
     fn note(&self, events: &stream::Info) {
         let is_lone = events.cluster.as_ref().is_none_or(|cluster| cluster.replicas.is_empty());
         let can_batch = is_lone && is_held_by(events, BATCHES_SINCE);
         self.seen.can_batch.store(can_batch, Ordering::Relaxed);
+        let window = events.config.duplicate_window.as_millis() as u64;
+        self.seen.duplicate_window_ms.store(window, Ordering::Relaxed);
     }
 
     /// Never shrinks: NATS would delete the oldest messages to fit, owed or not.
@@ -125,7 +152,7 @@ impl Streams {
             Ok(_) => Ok(()),
             // The stream is sound as it is, and refusing events would not make room.
             Err(error) if is_only_larger => {
-                warn!(stream = name, %error, "cannot grow the stream; raise NATS's `max_file_store` to 1.5 times nats.max_bytes, then restart this process");
+                warn!(stream = name, %error, "cannot grow the stream; raise NATS's `max_file_store` to 1.6 times nats.max_bytes, then restart this process");
                 Ok(())
             }
             Err(error) => Err(error).with_context(|| format!("cannot grow stream {name}")),
@@ -135,4 +162,10 @@ impl Streams {
 
 fn is_not_found(kind: &GetStreamErrorKind) -> bool {
     matches!(kind, GetStreamErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NOT_FOUND)
+}
+
+/// NATS said no, as opposed to nothing.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref::<CreateStreamError>().map(CreateStreamError::kind);
+    matches!(kind, Some(CreateStreamErrorKind::JetStream(_)))
 }

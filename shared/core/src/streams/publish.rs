@@ -18,11 +18,16 @@ pub(super) const ACK_WAIT: Duration = Duration::from_secs(4);
 /// A cluster's answer while the first copy of a message is still being committed.
 const DUPLICATE_IN_FLIGHT: ErrorCode = ErrorCode(10158);
 
+/// The second is a cluster's, while another write to the subject is being committed.
+const WRONG_LAST_SEQUENCE: [ErrorCode; 2] = [ErrorCode(10071), ErrorCode(10164)];
+
 /// JetStream's word that a message is stored.
 #[derive(Clone, Copy, Debug)]
 pub struct Stored {
     /// An earlier message with the same id is stored instead.
     pub duplicate: bool,
+    /// Of this message, or of that earlier one.
+    pub sequence: u64,
 }
 
 /// The message is not known to be stored. It may be, so trying again must be safe.
@@ -35,7 +40,7 @@ pub enum PublishError {
 }
 
 impl PublishError {
-    pub(super) fn unconfirmed(cause: impl ToString) -> Self {
+    pub fn unconfirmed(cause: impl ToString) -> Self {
         Self::Unconfirmed(cause.to_string())
     }
 }
@@ -59,7 +64,7 @@ impl Streams {
         cause: &str,
         copy: &Message,
     ) -> Result<Stored, PublishError> {
-        let message_id = format!("{destination}.{}.{cause}", copy.envelope.id);
+        let message_id = format!("{destination}.{}.{cause}", copy.occurrence());
         let outgoing = Outgoing::new(self.subject(Stream::Retries, destination), &message_id, copy);
         self.in_time(outgoing.publish(&self.client)).await
     }
@@ -70,27 +75,48 @@ impl Streams {
         destination: &str,
         copy: &Message,
     ) -> Result<Stored, PublishError> {
-        let subject = self.letter_subject(destination, copy.envelope.id);
+        let subject = self.letter_subject(destination, copy.occurrence());
         let verdict = copy.letter.as_ref().map_or("", |letter| letter.verdict.as_str());
-        let message_id = format!("{destination}.{}.{verdict}", copy.envelope.id);
+        let message_id = format!("{destination}.{}.{verdict}", copy.occurrence());
         // JetStream forgets ids after two minutes. If the look-up fails, a second letter does no harm.
         if let Ok(dead) = self.handle(Stream::Dead).await
             && let Ok(last) = dead.get_last_raw_message_by_subject(&subject).await
             && last.headers.get(NATS_MESSAGE_ID).is_some_and(|id| id.as_str() == message_id)
         {
-            return Ok(Stored { duplicate: true });
+            return Ok(Stored { duplicate: true, sequence: last.sequence });
         }
         match self.in_time(Outgoing::new(subject, &message_id, copy).publish(&self.client)).await? {
             // JetStream remembers the id of a letter that a replay has deleted, too.
-            Stored { duplicate: true } => Err(PublishError::unconfirmed("a duplicate, not found")),
+            Stored { duplicate: true, .. } => {
+                Err(PublishError::unconfirmed("a duplicate, not found"))
+            }
             stored => Ok(stored),
         }
     }
 
-    async fn in_time(
+    /// Stores a message if the last one under `guard` has the sequence `expected`, with 0 for
+    /// none. Gives whether it was so.
+    pub(super) async fn store_after(
         &self,
-        store: impl Future<Output = Result<Stored, PublishError>>,
-    ) -> Result<Stored, PublishError> {
+        message: Outgoing,
+        guard: &str,
+        expected: u64,
+    ) -> Result<bool, PublishError> {
+        let mut headers = message.headers.clone();
+        headers
+            .insert("Nats-Expected-Last-Subject-Sequence", async_nats::HeaderValue::from(expected));
+        headers.insert("Nats-Expected-Last-Subject-Sequence-Subject", guard);
+        let ack = self.in_time(message.request(&self.client, headers)).await?;
+        if WRONG_LAST_SEQUENCE.into_iter().any(|code| ack.is_refusal(code)) {
+            return Ok(false);
+        }
+        ack.stored().map(|_| true)
+    }
+
+    async fn in_time<T>(
+        &self,
+        store: impl Future<Output = Result<T, PublishError>>,
+    ) -> Result<T, PublishError> {
         // The client would queue it, and the sender would wait for nothing.
         if !self.is_connected() {
             return Err(PublishError::unconfirmed("not connected"));
@@ -114,7 +140,7 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    fn new(subject: String, message_id: &str, message: &Message) -> Self {
+    pub fn new(subject: String, message_id: &str, message: &Message) -> Self {
         Self {
             subject: subject.into(),
             headers: message.nats_headers(message_id),
@@ -150,7 +176,7 @@ impl Outgoing {
 #[serde(default)]
 pub(super) struct PubAck {
     error: Option<jetstream::Error>,
-    seq: u64,
+    pub seq: u64,
     duplicate: bool,
     /// How many messages an atomic batch stored.
     pub count: usize,
@@ -169,7 +195,7 @@ impl PubAck {
             Some(error) => Err(PublishError::unconfirmed(error)),
             // A cluster can call a message that it never stored a duplicate, of sequence 0.
             None if self.seq == 0 => Err(PublishError::unconfirmed("sequence 0")),
-            None => Ok(Stored { duplicate: self.duplicate }),
+            None => Ok(Stored { duplicate: self.duplicate, sequence: self.seq }),
         }
     }
 }
@@ -181,8 +207,11 @@ mod tests {
     #[test]
     fn only_a_real_sequence_counts_as_stored() {
         let read = |reply| serde_json::from_str::<PubAck>(reply).unwrap().stored();
-        assert!(matches!(read(r#"{"seq":7}"#), Ok(Stored { duplicate: false })));
-        assert!(matches!(read(r#"{"seq":7,"duplicate":true}"#), Ok(Stored { duplicate: true })));
+        assert!(matches!(read(r#"{"seq":7}"#), Ok(Stored { duplicate: false, sequence: 7 })));
+        assert!(matches!(
+            read(r#"{"seq":7,"duplicate":true}"#),
+            Ok(Stored { duplicate: true, .. })
+        ));
         assert!(read(r#"{"seq":0,"duplicate":true}"#).is_err());
         assert!(read(r#"{"seq":7,"error":{"code":409,"err_code":10158}}"#).is_err());
         assert!(read("{}").is_err());

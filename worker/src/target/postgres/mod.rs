@@ -2,12 +2,14 @@
 //! whatever becomes of Redis or the worker.
 
 mod failure;
+mod inbox;
 mod prune;
 
 use std::time::Duration;
 
 use deadpool_postgres::{Object, Pool};
-use hookonce_core::config::{self, Config, Name, remembered_for};
+use hookonce_core::config::{self, Config, Name};
+use hookonce_providers::decode_body;
 use hookonce_records::postgres::{ensure_table, pool};
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
@@ -17,13 +19,8 @@ use self::failure::failure;
 use crate::Event;
 use crate::outcome::{Outcome, Report};
 
-const CREATE: &str = include_str!("../inbox.sql");
-
-/// A second transaction with the same key waits here for the first to commit or fail.
-const ADMIT: &str = "
-    INSERT INTO hookonce_inbox (idempotency_key, destination, event_id, expires_at)
-    VALUES ($1, $2, $3, now() + make_interval(secs => $4))
-    ON CONFLICT (idempotency_key) DO NOTHING";
+/// No source takes more, and ingest has seen that the body decodes within its limit.
+const LARGEST_BODY: u64 = 30 << 20;
 
 type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
@@ -71,9 +68,14 @@ impl Postgres {
     }
 
     pub async fn run(&self, event: &Event) -> Report {
-        let Ok(body) = str::from_utf8(event.body_without_bom()) else {
+        let body = match decode_body(&event.headers(), &event.message.body, LARGEST_BODY) {
+            Ok(body) => body,
+            Err(error) => return Report::new(Outcome::Refused, error.to_string()),
+        };
+        let Ok(body) = str::from_utf8(&body) else {
             return Report::new(Outcome::Refused, "the body is not UTF-8 text");
         };
+        let body = body.strip_prefix('\u{feff}').unwrap_or(body);
         let mut borrowed = Borrowed(None);
         let begun = timeout(self.patience, self.begin(&mut borrowed)).await;
         let client = match begun.unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in time"))) {
@@ -109,24 +111,15 @@ impl Postgres {
         event: &Event,
         body: &str,
     ) -> Result<bool, tokio_postgres::Error> {
-        let keep =
-            remembered_for(self.retention, event.message.envelope.dedup_window()).as_secs_f64();
-        let row: &Parameters = &[
-            (&event.idempotency_key(), Type::TEXT),
-            (&&*self.destination, Type::TEXT),
-            (&event.id(), Type::TEXT),
-            (&keep, Type::FLOAT8),
-        ];
-        let admitted = match client.execute_typed(ADMIT, row).await {
+        let is_new = match self.admit(client, event).await {
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
                 client.batch_execute("ROLLBACK").await?;
-                ensure_table(client, "hookonce_inbox", CREATE).await?;
+                ensure_table(client, "hookonce_inbox", inbox::CREATE).await?;
                 client.batch_execute(&self.begin).await?;
-                client.execute_typed(ADMIT, row).await?
+                self.admit(client, event).await?
             }
             admitted => admitted?,
         };
-        let is_new = admitted == 1;
         if is_new {
             let event: &Parameters = &[
                 (&event.id(), Type::TEXT),

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
-use futures_util::TryStreamExt;
 use hookonce_core::streams::{Stream, Streams};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::{error::SqlState, types::Type};
@@ -51,15 +50,13 @@ impl Postgres {
 
     /// An event can be dead though its commit went through, and be replayed at any time.
     async fn renew_for_letters(&self, streams: &Streams) -> anyhow::Result<()> {
-        let subjects = streams.subject(Stream::Dead, &format!("{}.", self.destination));
-        let dead = streams.handle(Stream::Dead).await?;
-        let mut letters = dead.info_with_subjects(format!("{subjects}*")).await?.try_chunks(5000);
+        let letters = streams.lettered(&self.destination).await?;
+        let ids = Vec::from_iter(letters.iter().map(|occurrence| occurrence.id.to_string()));
         let keep = self.retention.as_secs_f64();
-        while let Some(letters) = letters.try_next().await.map_err(|error| error.1)? {
-            let ids = letters.iter().filter_map(|(subject, _)| subject.strip_prefix(&subjects));
+        for ids in ids.chunks(5000) {
             let parameters: &Parameters = &[
                 (&&*self.destination, Type::TEXT),
-                (&Vec::from_iter(ids), Type::TEXT_ARRAY),
+                (&ids, Type::TEXT_ARRAY),
                 (&keep, Type::FLOAT8),
             ];
             self.change(RENEW, parameters).await?;

@@ -1,5 +1,8 @@
 //! Purges finished events. The stream has no age limit of its own, as NATS would apply that to owed events too.
 
+mod erased;
+mod sweep;
+
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -9,6 +12,7 @@ use futures_util::TryStreamExt;
 use hookonce_core::config::Config;
 use hookonce_core::streams::{Stream, Streams, first_unfinished, is_held_by, sources_of};
 use hookonce_core::text::causes;
+use hookonce_records::Redis;
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, sleep};
@@ -22,12 +26,21 @@ const STEPS: u64 = 10;
 
 pub struct Janitor<'a> {
     pub streams: &'a Streams,
+    pub redis: &'a Redis,
     pub config: &'a Config,
     pub purged: &'a Counter,
 }
 
 impl Janitor<'_> {
     pub async fn run(&self) -> Infallible {
+        tokio::select! {
+            never = self.keep_purging() => never,
+            never = self.keep_sweeping() => never,
+            never = self.keep_erasing() => never,
+        }
+    }
+
+    async fn keep_purging(&self) -> Infallible {
         let (mut next_expiry, mut last_calm) = (Instant::now(), Instant::now());
         loop {
             sleep(ROUND).await;
@@ -55,6 +68,9 @@ impl Janitor<'_> {
         let before = events.cached_info();
         let (first, end) = (before.state.first_sequence, before.state.last_sequence + 1);
         let horizon = Timestamp::now() - *self.config.nats.retention;
+        if expire {
+            self.purge_copies(horizon).await?;
+        }
         let has_expired =
             expire && before.state.first_timestamp.unix_timestamp_nanos() < horizon.as_nanosecond();
         if before.state.messages == 0 || !(has_expired || self.is_nearly_full(before)) {
@@ -63,7 +79,7 @@ impl Janitor<'_> {
 
         let floors = self.floors(&events, end).await?;
         if has_expired {
-            let young = self.streams.first_since(horizon).await?.unwrap_or(end);
+            let young = self.streams.first_since(Stream::Events, horizon).await?.unwrap_or(end);
             self.purge(&events, &floors, young).await?;
         }
         for step in 1..=STEPS {
@@ -71,6 +87,24 @@ impl Janitor<'_> {
                 break;
             }
             self.purge(&events, &floors, first + (end - first) * step / STEPS).await?;
+        }
+        Ok(())
+    }
+
+    async fn purge_copies(&self, horizon: Timestamp) -> anyhow::Result<()> {
+        // It is missing if NATS had no room for it.
+        let Ok(copies) = self.streams.get(Stream::Copies).await else { return Ok(()) };
+        let state = &copies.cached_info().state;
+        if state.messages == 0
+            || state.first_timestamp.unix_timestamp_nanos() >= horizon.as_nanosecond()
+        {
+            return Ok(());
+        }
+        let young = self.streams.first_since(Stream::Copies, horizon).await?;
+        let below = young.unwrap_or(state.last_sequence + 1);
+        // To NATS, a purge below 0 or 1 means everything.
+        if below > 1 {
+            copies.purge().sequence(below).await?;
         }
         Ok(())
     }

@@ -1,0 +1,99 @@
+//! Removes expired records. Redis cannot do that itself, as a record must outlive every copy that
+//! came in time and still waits, and any dead letter that a replay left behind.
+
+use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_nats::jetstream::message::StreamMessage;
+use hookonce_core::id::Occurrence;
+use hookonce_core::streams::{Stream, first_unfinished, sources_of};
+use hookonce_core::text::causes;
+use hookonce_records::{Records, Sweep};
+use jiff::Timestamp;
+use tokio::time::sleep;
+use tracing::{debug, warn};
+
+use super::Janitor;
+
+/// In one `retention`. Each reads every key, and between two the expired ones take up room.
+const PASSES: u32 = 20;
+const SHORTEST_GAP: Duration = Duration::from_secs(1);
+const ASK_EVERY: Duration = Duration::from_mins(1);
+/// Longer than ingest takes from receiving a copy to storing it.
+const STORING: Duration = Duration::from_secs(5);
+
+/// What may go at one destination.
+struct Horizon {
+    /// Every copy that was received before this is acked.
+    time: Timestamp,
+    lettered: HashSet<Occurrence>,
+}
+
+impl Janitor<'_> {
+    pub(super) async fn keep_sweeping(&self) -> Infallible {
+        let gap = (*self.config.nats.retention / PASSES).max(SHORTEST_GAP);
+        loop {
+            sleep(gap.min(ASK_EVERY)).await;
+            // Readiness reports a Redis that is away.
+            if let Ok(Some(sweep)) = Sweep::begin(self.redis, &self.config.namespace, gap).await
+                && let Err(error) = self.sweep(sweep).await
+            {
+                warn!("expired records stay until the next sweep: {}", causes(&error));
+            }
+        }
+    }
+
+    async fn sweep(&self, mut sweep: Sweep) -> anyhow::Result<()> {
+        let (mut horizons, mut swept) = (HashMap::new(), 0);
+        while let Some(keys) = sweep.page().await? {
+            let mut expiring = Vec::new();
+            for key in keys {
+                let horizon = match horizons.entry(key.destination.clone()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(unknown) => unknown.insert(self.horizon(&key.destination).await?),
+                };
+                if let Some(Horizon { time, lettered }) = horizon
+                    && key.occurrence.is_none_or(|occurrence| !lettered.contains(&occurrence))
+                {
+                    expiring.push((key, *time));
+                }
+            }
+            if !expiring.is_empty() {
+                swept += sweep.remove(&expiring).await?;
+            }
+        }
+        debug!(swept, "swept expired records");
+        Ok(())
+    }
+
+    /// `None` while the destination's consumer is being made again.
+    async fn horizon(&self, destination: &str) -> anyhow::Result<Option<Horizon>> {
+        let streams = self.streams;
+        let stored_at =
+            |raw: StreamMessage| Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos());
+        let mut oldest = Timestamp::now();
+        // In the order that an event moves, so that one on its way is not missed.
+        let consumer = streams.consumer(Stream::Events, destination).await?;
+        let (floor, sources) = match &consumer {
+            Some(consumer) => {
+                (first_unfinished(consumer), sources_of(consumer).unwrap_or(vec!["*"]))
+            }
+            None if self.config.destinations.contains_key(destination) => return Ok(None),
+            None => (0, Vec::new()),
+        };
+        let in_events = sources.iter().map(|source| (Stream::Events, floor, *source));
+        for (stream, from, name) in in_events.chain([(Stream::Retries, 1, destination)]) {
+            let head = streams.raw(stream, from, Some(&streams.subject(stream, name))).await?;
+            oldest = head.map(stored_at).transpose()?.map_or(oldest, |at| at.min(oldest));
+        }
+        let time = oldest - STORING;
+
+        // A consumer that is made again brings back what was acked, which then has no record.
+        let records = Records::new(self.redis, &self.config.namespace, destination);
+        for source in sources {
+            records.set_acked(source, floor, time).await?;
+        }
+        Ok(Some(Horizon { time, lettered: streams.lettered(destination).await? }))
+    }
+}
