@@ -13,7 +13,7 @@ use http::{HeaderMap, StatusCode};
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::event::{Destination, Event, TIMEOUT};
+use crate::event::{Destination, Event, LATE_ANSWER, TIMEOUT};
 use crate::journal::{Call, Journal};
 
 pub struct App {
@@ -68,6 +68,7 @@ impl Handler {
         let header = |name| headers.get(name)?.to_str().ok();
         let (event, began) = (Event::read(body)?, self.journal.now());
         let attempt = header("hookonce-attempt")?.parse().ok()?;
+        let received: jiff::Timestamp = header("hookonce-received-at")?.parse().ok()?;
         let flap = self.flap.load(Ordering::Relaxed);
         let status = match fastrand::u16(..1000) {
             _ if flap != 0 && began.as_secs() % 2 == 0 => flap,
@@ -78,7 +79,8 @@ impl Handler {
             _ => 200,
         };
         let work = match fastrand::u16(..1000) {
-            0..2 => TIMEOUT * 3 / 2,
+            0..2 => TIMEOUT + LATE_ANSWER / 2,
+            2 => TIMEOUT + LATE_ANSWER * 3 / 2,
             // A slow second attempt is still running when the first one's worker comes back.
             chance if chance < 40 || attempt == 2 => Duration::from_millis(fastrand::u64(..1000)),
             _ => Duration::from_millis(fastrand::u64(..40)),
@@ -89,6 +91,7 @@ impl Handler {
             worker,
             attempt,
             key: header("idempotency-key")?.to_owned(),
+            received: self.journal.time_of(received.into()),
             began,
             ended: began + work,
             status,

@@ -22,7 +22,7 @@ pub enum Rule {
     Unfinished,
     /// The ledger has an event twice.
     BookedTwice,
-    /// `hold` ran an event again, though Redis lost nothing.
+    /// `hold` ran an event again, and no wipe explains it.
     HoldRepeated,
     /// `retry` ran an event again, and nothing explains it.
     Repeated,
@@ -37,11 +37,11 @@ pub enum Rule {
 /// Why a call could follow one that had done the work, or had not ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
-    /// The application answered 504, or outran the timeout.
+    /// The application answered 504, or too late even for a late answer.
     UnknownAnswer,
     /// A fault hit that worker, or Redis, during the call.
     Fault,
-    /// Redis lost the record between the two.
+    /// Redis lost the record between the two, and the first was purged or may not have been acked.
     Wipe,
 }
 
@@ -55,7 +55,7 @@ pub struct Findings {
     pub excusable: usize,
 }
 
-pub fn check(entries: &Entries, ending: &Ending) -> Findings {
+pub fn check(entries: &Entries, ending: &Ending, keeps_history: bool) -> Findings {
     let mut sent = BTreeMap::<Event, Time>::new();
     for post in &entries.posts {
         sent.entry(post.event).and_modify(|at| *at = post.began.min(*at)).or_insert(post.began);
@@ -67,7 +67,7 @@ pub fn check(entries: &Entries, ending: &Ending) -> Findings {
     calls.values_mut().for_each(|calls| calls.sort_by_key(|call| call.began));
 
     let findings = Findings { events: sent.len(), ..Findings::default() };
-    let mut checker = Checker { faults: &entries.faults, ending, findings };
+    let mut checker = Checker { faults: &entries.faults, ending, keeps_history, findings };
     let last_wipe = entries.last_wipe();
     for (&event, &at) in &sent {
         for &destination in event.destinations() {
@@ -98,6 +98,7 @@ pub fn check(entries: &Entries, ending: &Ending) -> Findings {
 struct Checker<'a> {
     faults: &'a [Spell],
     ending: &'a Ending,
+    keeps_history: bool,
     findings: Findings,
 }
 
@@ -193,6 +194,11 @@ impl Checker<'_> {
             if self.was_harmed(earlier) || was_overtaken {
                 return Some(Excuse::Fault);
             }
+        }
+        // A message that was there before the first call ended can be one that was not acked yet.
+        // A restored record stops any that came later, unless such a message has run in between.
+        if self.keeps_history && later.received > earlier.ended && later.attempt == 1 {
+            return None;
         }
         let from = self.earliest_claim(earlier).min(self.earliest_claim(later));
         let is_wipe_between =

@@ -7,6 +7,8 @@ use hookonce_providers::Key;
 
 /// Every destination's `timeout`.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
+/// `late_answer` of the two `url` destinations.
+pub const LATE_ANSWER: Duration = Duration::from_secs(3);
 /// `retry.attempts` of the two `url` destinations.
 pub const ATTEMPTS: u32 = 6;
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::event::{Destination, Event, TIMEOUT};
+use crate::event::{Destination, Event, LATE_ANSWER, TIMEOUT};
 use crate::fault::Fault;
 
 /// Since the run began.
@@ -44,6 +44,8 @@ pub struct Call {
     pub worker: usize,
     pub attempt: u32,
     pub key: String,
+    /// When ingest received the copy that this call delivers.
+    pub received: Time,
     pub began: Time,
     pub ended: Time,
     pub status: u16,
@@ -91,7 +93,7 @@ impl Entries {
 impl Call {
     /// The application did the work, but its answer does not tell the worker so.
     pub fn is_unknown(&self) -> bool {
-        self.status == 504 || self.ended - self.began >= TIMEOUT
+        self.status == 504 || self.ended - self.began >= TIMEOUT + LATE_ANSWER
     }
 
     pub fn took_effect(&self) -> bool {

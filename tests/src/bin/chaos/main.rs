@@ -88,11 +88,14 @@ async fn run(
     tokio::try_join!(load, faults)?;
 
     let ending = Ending::wait_for(&mut stage, journal).await?;
-    let entries = journal.entries();
-    let findings = check::check(&entries, &ending);
+    let (entries, keeps_history) = (journal.entries(), Shape::of(seed).keeps_history);
+    let findings = check::check(&entries, &ending, keeps_history);
     summary::print(&entries, &ending, &findings);
     summary::save(&ending, &findings, logs)?;
     ensure!(findings.breaches.is_empty(), "{} breaches", findings.breaches.len());
-    ensure!(ending.purged > 0, "the janitor purged nothing, so the run did not test it");
+    ensure!(
+        keeps_history || ending.purged > 0,
+        "the janitor purged nothing, so the run did not test it"
+    );
     Ok(())
 }

@@ -10,7 +10,7 @@ use hookonce_core::streams::{Stream, Streams};
 use hookonce_tests::{Link, Nats, Pipeline, Postgres, Process, Redis, Service, free_port, until};
 
 use crate::app::App;
-use crate::event::{ATTEMPTS, Destination, SOURCES, TIMEOUT};
+use crate::event::{ATTEMPTS, Destination, LATE_ANSWER, SOURCES, TIMEOUT};
 use crate::fault::{INGESTS, Peer, WORKERS};
 use crate::journal::Journal;
 
@@ -23,6 +23,8 @@ pub struct Shape {
     nodes: usize,
     /// JetStream forgets ids at once, so that Redis has to stop the duplicates.
     is_forgetful: bool,
+    /// Events has room for the whole run, so records can be restored from it after a wipe.
+    pub keeps_history: bool,
 }
 
 pub struct Stage {
@@ -48,7 +50,11 @@ pub struct Member {
 
 impl Shape {
     pub fn of(seed: u64) -> Self {
-        Self { nodes: if seed.is_multiple_of(2) { 1 } else { 3 }, is_forgetful: seed % 8 < 6 }
+        Self {
+            nodes: if seed.is_multiple_of(2) { 1 } else { 3 },
+            is_forgetful: seed % 8 < 6,
+            keeps_history: seed.is_multiple_of(3),
+        }
     }
 }
 
@@ -56,7 +62,8 @@ impl std::fmt::Display for Shape {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let nats = if self.nodes == 1 { "one NATS node" } else { "three NATS nodes" };
         let window = if self.is_forgetful { "100 ms" } else { "2 min" };
-        write!(f, "{nats}, a duplicate window of {window}")
+        let purge = if self.keeps_history { "no purging" } else { "constant purging" };
+        write!(f, "{nats}, a duplicate window of {window}, {purge}")
     }
 }
 
@@ -98,7 +105,7 @@ impl Stage {
     async fn tune(&self, shape: Shape) -> anyhow::Result<()> {
         // Nobody replays the letters, so a quarter of so small a `max_bytes` would fill up.
         let mut dead = self.streams.get(Stream::Dead).await?.cached_info().config.clone();
-        dead.max_bytes = 1 << 30;
+        dead.max_bytes = dead.max_bytes.max(1 << 30);
         self.streams.jetstream().update_stream(dead).await?;
         if shape.is_forgetful {
             let mut events = self.streams.get(Stream::Events).await?.cached_info().config.clone();
@@ -196,9 +203,10 @@ pub fn keep_log(folder: &Path, name: &str, process: &Process) {
     }
 }
 
-/// Events always counts as nearly full at this size, so every round of the janitor purges all it may.
 fn config(shape: Shape) -> String {
-    let mut config = format!("[nats]\nreplicas = {}\nmax_bytes = \"8MiB\"\n", shape.nodes);
+    // Events always counts as nearly full at 8 MiB, so every round of the janitor purges all it may.
+    let size = if shape.keeps_history { "64GiB" } else { "8MiB" };
+    let mut config = format!("[nats]\nreplicas = {}\nmax_bytes = {size:?}\n", shape.nodes);
     for (source, _) in SOURCES {
         config += &format!("[sources.{source}]\nprovider = \"none\"\nid = \"body:/id\"\n");
     }
@@ -214,6 +222,10 @@ fn config(shape: Shape) -> String {
                 8,
                 1000,
             ),
+        };
+        let target = match destination {
+            Destination::Ledger => target,
+            _ => format!("{target}\nlate_answer = \"{LATE_ANSWER:?}\""),
         };
         let sources = SOURCES.iter().filter(|(_, to)| to.contains(&destination));
         let sources: Vec<_> = sources.map(|(source, _)| source).collect();
