@@ -8,7 +8,8 @@
 -- A caller that hears nothing repeats its request with the same token, so each step
 -- first checks whether it has already happened.
 
-local VERSION, HISTORY, DAY = 1, 10, 86400000
+-- A version 1 worker leaves these records alone. It would take a restored one for a verdict.
+local VERSION, HISTORY, DAY = 2, 10, 86400000
 local FINAL = { COMPLETED = true, DEAD = true, DISCARDED = true }
 local DUE, PROGRESS, VOID, SHARED_KEYS = KEYS[1], KEYS[2], KEYS[3], 3
 
@@ -23,6 +24,7 @@ local key, ask, copy, claimed, stored, record
 
 -- Without a lifetime: Redis cannot know that a copy is still waiting, so the janitor sweeps.
 local function save()
+  record.v = VERSION
   stored = cjson.encode(record)
   redis.call('SET', key, stored)
 end
@@ -54,7 +56,7 @@ local function lock()
 end
 
 local function blank()
-  return { v = VERSION, attempts = 0, seq = ask.seq, digest = ask.digest }
+  return { attempts = 0, seq = ask.seq, digest = ask.digest }
 end
 
 -- It was acked before the last sweep, which may have taken its record, and a consumer that was
@@ -93,7 +95,7 @@ function steps.claim()
     return 'found'
   elseif not is_whole then
     return 'forgotten'
-  elseif copy and was_acked() then
+  elseif copy and (not record or record.expires) and was_acked() then
     return 'acked'
   end
 
@@ -235,8 +237,6 @@ end
 function steps.window()
   if ask.if_whole and not is_whole then
     return 'forgotten'
-  elseif was_acked() then
-    return 'acked'
   end
   local windows, at, length = key .. ':windows', copy.received, ask.window_ms
   local function open(opened, seq, is_plain)
@@ -256,7 +256,11 @@ function steps.window()
     local opened = math.min(record.first_try or record.at, first and first.at or record.at)
     open(record.seq == copy.seq and at or opened, record.seq, true)
   end
-  stored = find() or open(at, copy.seq, ask.plain)
+  stored = find()
+  if not stored and was_acked() then
+    return 'acked'
+  end
+  stored = stored or open(at, copy.seq, ask.plain)
   return 'window'
 end
 
@@ -264,7 +268,8 @@ end
 local function load()
   stored = redis.call('GET', key)
   record = stored and cjson.decode(stored)
-  return not record or record.v == VERSION and tonumber(record.attempts) and (FINAL[record.state]
+  return not record or (record.v == 1 or record.v == VERSION) and tonumber(record.attempts) and (
+    FINAL[record.state]
     or record.state == 'PENDING'
     or record.state == 'FAILED' and record.due + record.at
     or record.state == 'PROCESSING' and record.lease_until + record.deadline)

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::script::{Answer, Ask, Runner, Step, millis};
 use crate::{Record, Redis};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const DAMAGED: &str = "its record in Redis is damaged; deleting that key lets it run";
 /// Holds the time at which a person last made the retries due.
 const DUE: &str = "due";
@@ -135,11 +135,11 @@ fn decode(stored: &str) -> anyhow::Result<Record> {
     }
 
     match serde_json::from_str::<Record>(stored) {
-        Ok(record) if record.version == VERSION => Ok(record),
+        Ok(record) if (1..=VERSION).contains(&record.version) => Ok(record),
         _ => match serde_json::from_str(stored) {
             Ok(Version { v }) if v > VERSION => {
                 bail!(
-                    "its record has format version {v}, and this release reads {VERSION}; upgrade hookonce"
+                    "its record has format version {v}, and this release reads up to {VERSION}; upgrade hookonce"
                 )
             }
             _ => bail!(DAMAGED),

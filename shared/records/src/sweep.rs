@@ -29,7 +29,7 @@ static SWEEP: LazyLock<Script> = LazyLock::new(|| {
            else
              local _, is_over = pcall(function()
                local record = cjson.decode(redis.call('GET', key))
-               return record.v == 1 and record.expires < horizon
+               return record.v == 2 and record.expires < horizon
              end)
              if is_over == true then
                swept = swept + redis.call('DEL', key)

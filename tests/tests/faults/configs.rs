@@ -131,7 +131,7 @@ async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
         .await
         .unwrap();
     let key = app.records("app").key(event_id("newer"));
-    app.redis.command::<()>(&["SET", &key, r#"{"v":2}"#]).await;
+    app.redis.command::<()>(&["SET", &key, r#"{"v":3}"#]).await;
     app.redis.command::<()>(&["LPUSH", &app.records("app").key(event_id("damaged")), "x"]).await;
     let cut_short = r#"{"v":1,"state":"FAILED","attempts":1,"seq":1,"token":"t","at":1}"#;
     let cut_key = app.records("app").key(event_id("cut short"));
@@ -143,12 +143,12 @@ async fn data_that_is_damaged_or_from_a_newer_release_is_left_in_place() {
 
     worker.logs("it has format version 3, and this release reads up to 2; upgrade hookonce").await;
     worker
-        .logs("its record has format version 2, and this release reads 1; upgrade hookonce")
+        .logs("its record has format version 3, and this release reads up to 2; upgrade hookonce")
         .await;
     worker.logs("its record in Redis is damaged").await;
     app.reaches("app", "plain", State::Completed).await;
     app.owes("app", [4, 0, 0]).await;
-    assert_eq!(app.redis.command::<String>(&["GET", &key]).await, r#"{"v":2}"#);
+    assert_eq!(app.redis.command::<String>(&["GET", &key]).await, r#"{"v":3}"#);
     assert_eq!(app.sink.ids(), ["plain"]);
     assert!(!worker.log().contains("user_script"), "a damaged record failed its whole batch");
 }
