@@ -25,6 +25,7 @@ pub enum Case {
     RawPublishUnsynced,
     Worker,
     WorkerMillion,
+    RestoreMillion,
     RawPull,
     EndToEnd,
     Proxy,
@@ -54,6 +55,7 @@ impl Case {
             Self::RawPublishUnsynced => raw_publish(app, busy).await,
             Self::Worker => worker(app, BACKLOG).await,
             Self::WorkerMillion => worker(app, 1_000_000).await,
+            Self::RestoreMillion => restore(app, 1_000_000).await,
             Self::RawPull => raw_pull(app).await,
             Self::EndToEnd => end_to_end(app, busy).await,
             Self::Proxy => proxy(app, busy).await,
@@ -63,9 +65,8 @@ impl Case {
     async fn pipeline(self) -> Pipeline {
         use Case::*;
         let nats = match self {
-            IngestUnsynced | RawPublishUnsynced | Worker | WorkerMillion | RawPull => {
-                "jetstream { store_dir: data, max_file_store: 1TB }"
-            }
+            IngestUnsynced | RawPublishUnsynced | Worker | WorkerMillion | RestoreMillion
+            | RawPull => "jetstream { store_dir: data, max_file_store: 1TB }",
             _ => "",
         };
         let redis = if self == EndToEnd { "" } else { "appendfsync everysec" };
@@ -203,6 +204,29 @@ async fn worker(app: &Pipeline, count: u64) -> Sample {
     let record_bytes = Some((used_memory().await - before) / count as f64);
     assert_recorded(app, count, "COMPLETED").await;
     Sample { record_bytes, ..sample }
+}
+
+/// From a worker's start on an emptied Redis, with ingest taking new events meanwhile.
+async fn restore(app: &Pipeline, count: u64) -> Sample {
+    fill(app, count).await;
+    let (ingest, worker) = (app.ingest().await, app.spawn("bench", &["--role", "worker"], &[]));
+    acked(app, "billing", count).await;
+    drop(worker);
+    app.redis.command::<()>(&["FLUSHALL", "ASYNC"]).await;
+    let (started, worker) = (Instant::now(), app.spawn("bench", &["--role", "worker"], &[]));
+    let meter = Meter::start(app, [worker.id()]);
+    for number in 0.. {
+        ingest.post(&number.to_string()).await;
+        if worker.log().contains("restored the records") {
+            break;
+        }
+        assert!(started.elapsed() < Duration::from_mins(10), "{}", worker.log());
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    let sample = meter.of_events(count, started);
+    drop(worker);
+    assert_recorded(app, count, r#""restored":true"#).await;
+    sample
 }
 
 async fn raw_pull(app: &Pipeline) -> Sample {

@@ -15,7 +15,7 @@ use crate::cases::Case;
 
 #[derive(Parser)]
 struct Arguments {
-    /// The cases to run [default: all but the million]
+    /// The cases to run [default: all but the millions]
     cases: Vec<Case>,
     #[arg(long, default_value_t = 3)]
     rounds: u32,
@@ -38,7 +38,7 @@ fn main() {
         cases.extend(
             <Case as clap::ValueEnum>::value_variants()
                 .iter()
-                .filter(|case| **case != Case::WorkerMillion),
+                .filter(|case| !matches!(case, Case::WorkerMillion | Case::RestoreMillion)),
         );
     }
     // One thread, to leave the cores to what is measured.

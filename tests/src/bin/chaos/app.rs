@@ -91,7 +91,7 @@ impl Handler {
             worker,
             attempt,
             key: header("idempotency-key")?.to_owned(),
-            received: self.journal.time_of(received.into()),
+            received: self.journal.time_of(received.try_into().ok()?),
             began,
             ended: began + work,
             status,
