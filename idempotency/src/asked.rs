@@ -2,14 +2,16 @@
 
 use bytes::Bytes;
 use hookonce_core::id::framed_hash;
+use hookonce_providers::Multipart;
 use hookonce_records::keys::Found;
 use http::{HeaderMap, HeaderName, request::Parts};
 
 use crate::key::{Key, named_values, uri};
-use crate::{multipart, refusal::Refusal};
+use crate::refusal::Refusal;
 
 // Records hold hashes over these lists, so a change would refuse true repeats across an upgrade.
-const API_KEYS: [&str; 2] = ["api-key", "x-api-key"];
+const API_KEYS: [&str; 6] =
+    ["api-key", "apikey", "x-access-token", "x-api-key", "x-auth-token", "x-session-token"];
 /// With one credential, these choose the account that a request acts on.
 const ACCOUNTS: [&str; 5] =
     ["openai-organization", "openai-project", "stripe-account", "stripe-context", "xero-tenant-id"];
@@ -42,14 +44,14 @@ pub struct Asked {
 }
 
 impl Asked {
-    pub async fn new(key: &Key, request: &Parts, body: &Bytes, scope: &[HeaderName]) -> Self {
+    pub fn new(key: &Key, request: &Parts, body: &Bytes, scope: &[HeaderName]) -> Self {
         let (uri, headers) = (uri(request), &request.headers);
         let line = [request.method.as_str(), uri.path(), uri.query().unwrap_or_default()];
         let with = |body: &[u8]| framed_hash(line.map(str::as_bytes).into_iter().chain([body]));
         let lacks = |name: &str| named_values(headers, [name]).is_empty();
         let login = if lacks("authorization") { "cookie" } else { "authorization" };
         let tenants = TENANTS.into_iter().filter(|_| !scope.is_empty());
-        let parts = multipart::hash(headers, body).await;
+        let parts = hash_parts(headers, body);
         Self {
             fingerprint: hex::encode(with(body)),
             credential: mark(key, headers, API_KEYS.into_iter().chain([login])),
@@ -66,7 +68,8 @@ impl Asked {
     /// Names a record for this very request, among those that were sent with one key.
     pub fn id_under(&self, key_id: &str) -> String {
         let request = if self.parts.is_empty() { &self.fingerprint } else { &self.parts };
-        hex::encode(framed_hash([key_id, request, &self.account].map(str::as_bytes)))
+        let caller = if self.lacks_scope { &self.credential } else { "" };
+        hex::encode(framed_hash([key_id, request, &self.account, caller].map(str::as_bytes)))
     }
 
     /// A record from a release that wrote no note is judged by its fingerprint alone.
@@ -85,6 +88,13 @@ impl Asked {
     }
 }
 
+/// `None` unless the body is whole multipart.
+fn hash_parts(headers: &HeaderMap, body: &Bytes) -> Option<[u8; 32]> {
+    let body = Multipart::read(headers, body).filter(|body| body.is_whole)?;
+    let parts = body.parts.iter().flat_map(|part| [&part.head[..], &part.value]);
+    Some(framed_hash([body.media_type.as_bytes()].into_iter().chain(parts)))
+}
+
 /// Salted, so that the store does not show which records are one caller's.
 fn mark<'a>(key: &Key, headers: &'a HeaderMap, names: impl Iterator<Item = &'a str>) -> String {
     let mut parts = named_values(headers, names);
@@ -99,17 +109,17 @@ mod tests {
     use super::*;
 
     // Records are stored under these, so a change here would charge again across an upgrade.
-    #[tokio::test]
-    async fn ids_fingerprints_and_notes_never_change() {
-        let asked = async |headers: &[(&str, &str)], body: &'static str| {
+    #[test]
+    fn ids_fingerprints_and_notes_never_change() {
+        let asked = |headers: &[(&str, &str)], body: &'static str| {
             let request = http::Request::post("/charges?a=1").header("idempotency-key", "k");
             let request = headers.iter().fold(request, |request, (n, v)| request.header(*n, *v));
             let (request, ()) = request.header("a", "1").body(()).unwrap().into_parts();
             let rules = KeyRules::new(["a", "b"].map(HeaderName::from_static));
             let key = Key::of(&request, &rules).unwrap().unwrap();
-            (Asked::new(&key, &request, &body.into(), &rules.scope).await, key.id)
+            (Asked::new(&key, &request, &body.into(), &rules.scope), key.id)
         };
-        let (plain, id) = asked(&[], "{}").await;
+        let (plain, id) = asked(&[], "{}");
         assert_eq!(id, "0e02870d0a0a8153b1fe02c3918d7648208bab6b0d081249d339d32ee81767a0");
         assert_eq!(
             plain.fingerprint,
@@ -120,11 +130,11 @@ mod tests {
             ("stripe-account", "acct_1"),
             ("content-type", "multipart/mixed; boundary=b"),
         ];
-        let (upload, _) = asked(&headers, "--b\r\nA: 1\r\n\r\nx\r\n--b--\r\n").await;
+        let (upload, _) = asked(&headers, "--b\r\nA: 1\r\n\r\nx\r\n--b--\r\n");
         assert_eq!(
             upload.note(),
             "b4bf21bd31bf8d0af44ae8c776f193f3.4ce614b6103191b14490e1c9e7432a6c.\
-             31bb1fde9bc9bedbfdc3579ec0df34b8d6b336332b07f9410cd85743252baba3"
+             e0870338bb1f3ea621e3121a95b37244fa9af12eb7cefd924bced34aa36ca815"
         );
     }
 }

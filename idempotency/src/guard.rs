@@ -85,7 +85,7 @@ impl Guard {
         }
         self.start_sweeping();
 
-        let asked = Asked::new(&key, &head, &body, &self.rules.scope).await;
+        let asked = Asked::new(&key, &head, &body, &self.rules.scope);
         let owner = key.owner(&head, &asked);
         head.extensions.insert(Keyed);
         let span = warn_span!("idempotency", id = owner.id);

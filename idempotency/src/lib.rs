@@ -37,7 +37,6 @@ mod key;
 mod layer;
 mod lease;
 mod metrics;
-mod multipart;
 mod once;
 #[doc(hidden)]
 pub mod proxy;

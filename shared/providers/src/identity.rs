@@ -148,7 +148,9 @@ impl Identifier {
     ) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let query = fields.query.filter(|_| self.spec.hashes_query).unwrap_or_default();
         let url = [query].into_iter().chain(fields.path_suffix).map(str::as_bytes);
-        [event_type].into_iter().chain(body).chain(url)
+        let method =
+            (fields.method != http::Method::POST).then(|| fields.method.as_str().as_bytes());
+        [event_type].into_iter().chain(body).chain(url).chain(method)
     }
 }
 

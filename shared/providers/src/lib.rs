@@ -38,6 +38,7 @@ pub use certificate::Certificate;
 pub use compression::decode_body;
 pub use id_rule::Identity;
 pub use identity::Key;
+pub use multipart::Multipart;
 pub use preset::{Preset, UnknownPreset};
 pub use presets::hmac::HmacSettings;
 pub use provider::Provider;

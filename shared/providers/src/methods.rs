@@ -15,13 +15,14 @@ pub(crate) fn is_probe(spec: &Spec, method: &Method) -> bool {
     spec.generic && matches!(*method, Method::GET | Method::HEAD)
 }
 
-/// `query` is without the token. A probe need not present credentials, but wrong ones are refused.
+/// A probe need not present credentials, but wrong ones are refused.
 pub(crate) fn answer_probe(
     request: &Request,
-    query: Option<String>,
     verdict: Result<(), Rejection>,
 ) -> Result<Reply, Rejection> {
-    let has_query = query.is_some_and(|query| form::fields(query.as_bytes()).next().is_some());
+    let query = request.query.as_deref().unwrap_or_default();
+    let has_query =
+        form::fields(query.as_bytes()).any(|(name, _)| *form::decode(name) != *b"token");
     let url_has_data = has_query || request.path_suffix.is_some();
     // A 200 would tell the sender that its data is stored.
     if !request.body.is_empty() || request.method == Method::GET && url_has_data {

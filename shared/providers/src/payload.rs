@@ -37,7 +37,9 @@ impl Payload {
     /// Also reads multipart, whose boundary is in the headers.
     pub fn with_headers(headers: &HeaderMap, bytes: Bytes) -> Self {
         let mut payload = Self::new(bytes);
-        if let Some(multipart) = Multipart::read(headers, &payload.bytes) {
+        if let Some(multipart) = Multipart::read(headers, &payload.bytes)
+            .filter(|it| it.media_type == "multipart/form-data")
+        {
             payload.shape = Shape::Multipart(multipart);
         }
         payload
@@ -102,7 +104,7 @@ impl Payload {
             !left_out.iter().any(|path| matches!(path, [only] if only.as_bytes() == name))
         };
         match &self.shape {
-            Shape::Multipart(Multipart { parts, is_whole: true }) => (parts.iter())
+            Shape::Multipart(Multipart { parts, is_whole: true, .. }) => (parts.iter())
                 .filter(|part| counts(part.name.as_bytes()))
                 .flat_map(|part| [&part.head[..], &part.value[..]])
                 .collect(),

@@ -77,9 +77,8 @@ impl Provider {
         }
         let spec = self.preset.spec();
         if methods::is_probe(spec, &request.method) {
-            let query = self.kept.query(request.query.as_deref());
             let verdict = self.scheme.verify(request, now);
-            return methods::answer_probe(request, query, verdict).map(Received::Handshake);
+            return methods::answer_probe(request, verdict).map(Received::Handshake);
         }
         if !methods::carries_events(spec, &request.method) {
             return Err(Rejection::Method);
@@ -114,8 +113,13 @@ impl Provider {
 
         // A batch of one is delivered as it came, but identified as an item: a retry may regroup it.
         let event = |payload: &Payload| {
-            let fields =
-                Fields { headers: &request.headers, query: query.as_deref(), path_suffix, payload };
+            let fields = Fields {
+                method: &request.method,
+                headers: &request.headers,
+                query: query.as_deref(),
+                path_suffix,
+                payload,
+            };
             let Identified { key, fingerprint, event_type, action } =
                 self.identifier.identify(&fields, &*self.scheme);
             let body = if split { payload.bytes() } else { &request.body }.clone();

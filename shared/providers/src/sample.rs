@@ -83,7 +83,13 @@ fn place<'a>(
     let payload = Payload::new(request.body.clone());
     let query = request.query.as_deref();
     let path_suffix = request.path_suffix.as_deref();
-    let fields = Fields { headers: &request.headers, query, path_suffix, payload: &payload };
+    let fields = Fields {
+        method: &request.method,
+        headers: &request.headers,
+        query,
+        path_suffix,
+        payload: &payload,
+    };
     if selectors.clone().any(|selector| selector.read(&fields).is_some()) {
         return Ok(());
     }

@@ -12,6 +12,7 @@ use crate::payload::Payload;
 
 /// The parts of an event that a selector can read.
 pub(crate) struct Fields<'a> {
+    pub method: &'a http::Method,
     pub headers: &'a HeaderMap,
     pub query: Option<&'a str>,
     pub path_suffix: Option<&'a str>,

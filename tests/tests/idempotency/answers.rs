@@ -13,6 +13,7 @@ use crate::{api::*, fronts::Fronts, store::Store};
 on_both_stores!(
     a_status_is_stored_or_frees_the_key_or_holds_it,
     release_on_and_retry_free_what_would_be_held,
+    a_release_on_without_503_holds_every_503,
     a_redirect_that_keeps_the_method_runs_once_at_its_new_path,
     a_late_answer_is_stored_and_repeats_get_409_until_then,
     a_key_is_held_once_no_late_answer_has_come,
@@ -77,6 +78,17 @@ async fn release_on_and_retry_free_what_would_be_held(store: Store) {
     for (client, calls) in fronts.each() {
         let statuses = [client.charge("502").await.status, client.charge("502").await.status];
         assert_eq!((statuses, calls()), ([502; 2], 2));
+    }
+}
+
+async fn a_release_on_without_503_holds_every_503(store: Store) {
+    let listed = [StatusCode::UNAUTHORIZED];
+    let fronts = Fronts::start(store, SCOPE, "release_on = [401]", |l| l.release_on(listed)).await;
+    answer_as_keyed(&fronts.api);
+    for (client, calls) in fronts.each() {
+        let statuses =
+            [client.charge("503 later").await.status, client.charge("503 later").await.status];
+        assert_eq!((statuses, calls()), ([503, 504], 1));
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{api::*, fronts::Fronts, store::Store};
 on_both_stores!(
     without_a_scope_header_only_the_same_credentials_get_the_response,
     a_stranger_cannot_take_over_an_abandoned_key,
+    nobody_gets_another_callers_redirect,
     another_account_under_one_credential_is_another_request,
     an_upload_is_the_same_under_a_new_boundary,
     records_are_shared_with_a_release_that_writes_no_notes,
@@ -27,12 +28,13 @@ async fn without_a_scope_header_only_the_same_credentials_get_the_response(store
     let fronts = Fronts::start(store, &["x-org", "x-user"], "", |layer| layer).await;
     let (ann, bob) = (("authorization", "Bearer ann"), ("authorization", "Bearer bob"));
     let (anns, bobs) = (("cookie", "s=ann"), ("cookie", "s=bob"));
-    let cases: [(Headers, Headers, Headers); 6] = [
+    let cases: [(Headers, Headers, Headers); 7] = [
         (&[ann, anns], &[ann, bobs], &[bob, anns]),
         (&[ann], &[ann, ("x-user", " ")], &[bob, ("x-user", "")]),
         (&[ann], &[ann], &[]),
         (&[anns], &[anns], &[bobs]),
         (&[], &[], &[bob]),
+        (&[("x-auth-token", "ann")], &[("x-auth-token", "ann")], &[("x-auth-token", "bob")]),
         (&[("x-api-key", "ann")], &[("x-api-key", "ann")], &[("x-api-key", "bob")]),
     ];
     for (client, calls) in fronts.each() {
@@ -49,7 +51,26 @@ async fn without_a_scope_header_only_the_same_credentials_get_the_response(store
         charge(client, "0", &[("x-user", "ann"), ann], BODY).await;
         let refreshed = [("x-user", "ann"), ("authorization", "Bearer new")];
         assert!(is_replay(&charge(client, "0", &refreshed, BODY).await));
-        assert_eq!(calls(), 7);
+        assert_eq!(calls(), 8);
+    }
+}
+
+async fn nobody_gets_another_callers_redirect(store: Store) {
+    use axum::response::{IntoResponse, Redirect};
+
+    let fronts = Fronts::start(store, &["x-org", "x-user"], "", |layer| layer).await;
+    fronts.api.sink.answer(|call| match call.uri.path() {
+        "/charges" => {
+            Redirect::temporary(&format!("/{}", call.header("authorization"))).into_response()
+        }
+        _ => ().into_response(),
+    });
+    let (ann, bob) = (("authorization", "ann"), ("authorization", "bob"));
+    for (client, _) in fronts.each() {
+        charge(client, "k", &[ann], BODY).await;
+        charge(client, "k", &[bob], BODY).await;
+        post(&client.url("/bob"), &[bob, ("idempotency-key", "k"), ("x-org", "acme")], BODY).await;
+        assert_eq!(charge(client, "k", &[bob], BODY).await.headers["location"], "/bob");
     }
 }
 

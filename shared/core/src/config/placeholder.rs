@@ -7,25 +7,27 @@
 )]
 pub struct Unexpanded(pub(super) String);
 
-/// Inside a longer value, only an upper-case name counts, so that a `$` in a real secret passes.
+/// Inside a longer value, only `${name}` and a final `$UPPER_CASE` count, so that a `$` in a real secret passes.
 pub(super) fn is_in(value: &str) -> bool {
     let value = value.trim();
     let within = |open, close| value.strip_prefix(open)?.strip_suffix(close);
-    let last_word = value.rsplit([' ', ':']).next().unwrap_or_default();
     [("${", "}"), ("$(", ")"), ("{{", "}}")]
         .iter()
         .any(|&(open, close)| within(open, close).is_some())
         || within("%", "%").is_some_and(is_bare_name)
         || value.strip_prefix('$').is_some_and(is_bare_name)
-        || last_word.strip_prefix('$').is_some_and(|name| is_name(name) && name.contains('_'))
-        || [("${", '}'), ("$(", ')')].iter().any(|&(open, close)| is_embedded(value, open, close))
+        || value.rsplit_once('$').is_some_and(|(before, name)| {
+            before.ends_with([' ', ':', '_']) && is_bare_name(name) && name.len() > 5
+        })
+        || is_embedded(value)
         || value.split_once("${{ ").is_some_and(|(_, rest)| rest.contains(" }}"))
 }
 
-fn is_embedded(value: &str, open: &str, close: char) -> bool {
-    let mut insides = value.split(open).skip(1).filter_map(|rest| Some(rest.split_once(close)?.0));
+fn is_embedded(value: &str) -> bool {
+    let insides = value.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
     // A default or a message may follow the name, as in `${NAME:-x}`.
-    insides.any(|inside| inside.split([':', '-', '?']).next().is_some_and(is_name))
+    let mut names = insides.filter_map(|inside| inside.split([':', '-', '?']).next());
+    names.any(|name| is_name(&name.to_ascii_uppercase()))
 }
 
 fn is_name(text: &str) -> bool {

@@ -107,6 +107,8 @@ pub struct KeyRules {
     pub wait: Duration,
     pub max_body: ByteSize,
     pub release_on: Vec<u16>,
+    /// A 503 with `Retry-After` frees the key, unless the user has said which answers do.
+    pub release_on_retry_after: bool,
     pub on_unknown: OnUnknown,
 }
 
@@ -126,6 +128,7 @@ impl KeyRules {
             wait: Duration::ZERO,
             max_body: ByteSize::mib(1),
             release_on: vec![307, 308, 401, 403, 429],
+            release_on_retry_after: true,
             on_unknown: OnUnknown::Hold,
         }
     }
@@ -175,6 +178,7 @@ impl Proxy {
             wait: self.wait.map_or(usual.wait, |wait| wait.0),
             max_body: self.max_body.unwrap_or(usual.max_body),
             release_on: self.release_on.clone().unwrap_or(usual.release_on),
+            release_on_retry_after: self.release_on.is_none(),
             on_unknown: self.on_unknown.unwrap_or(usual.on_unknown),
         };
         rules.validate()?;

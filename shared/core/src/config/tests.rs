@@ -138,6 +138,9 @@ fn an_unexpanded_variable_is_no_secret() {
         "whsec_${KEY}",
         "Bearer $API_TOKEN",
         "ann:${PASSWORD}",
+        "ann:${password}",
+        "ann:$PASSWORD",
+        "whsec_$STRIPE_SECRET",
         "redis://:${PASSWORD:?set it}@redis:6379",
     ] {
         let error = resolve(value).unwrap_err().to_string();
@@ -151,6 +154,7 @@ fn an_unexpanded_variable_is_no_secret() {
         "$2b$12$Ab",
         "a${b}c",
         "x${Y",
+        "k9$(TQ)7vLw",
         "ann:$ECRET",
         "%2F%",
         "$",

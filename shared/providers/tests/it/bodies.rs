@@ -92,6 +92,7 @@ fn multipart_is_read_like_a_form() {
     ] {
         for (boundary, kind) in [
             ("b1", "multipart/form-data; boundary=b1"),
+            ("==1/2==", "multipart/form-data ; boundary===1/2=="),
             ("B 2:", "Multipart/Form-Data; charset=utf-8; Boundary=\"B 2:\""),
         ] {
             let request = with_headers(multipart(boundary, &parts), &[("Content-Type", kind)]);
@@ -137,4 +138,19 @@ fn multipart_that_is_not_read_to_its_end_has_a_type_but_no_id() {
 fn a_body_that_only_claims_to_be_multipart_is_read_as_it_is() {
     let request = post(&[("Content-Type", "multipart/form-data; boundary=b")], r#"{"id":"a"}"#);
     assert_eq!(event(&typed("body:/id"), &request).key, id("a"));
+}
+
+#[test]
+fn multipart_bodies_that_differ_only_where_the_reader_skips_are_two_events() {
+    let document = "--b\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\nm1\r\n--b--\r\n";
+    let headless = |line| format!("--b\r\n\r\n{line}\r\n\r\nx\r\n--b--");
+    for pair in [
+        [document.to_owned(), document.repeat(2)],
+        [format!("one\r\n{document}"), format!("two\r\n{document}")],
+        [headless("order=1"), headless("order=2")],
+    ] {
+        let kind = [("Content-Type", "multipart/form-data; boundary=b")];
+        let [first, second] = pair.map(|body| event(&typed("body:/id"), &post(&kind, body)).key);
+        assert_ne!(first, second);
+    }
 }

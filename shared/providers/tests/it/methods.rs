@@ -81,3 +81,16 @@ fn twilio_signs_its_url_without_user_and_password() {
         assert!(twilio.receive(&post(&[("X-Twilio-Signature", &signature)], "A=1"), NOW).is_ok());
     }
 }
+
+#[test]
+fn the_method_counts_as_content_and_a_token_is_no_data() {
+    let open = provider("none");
+    let key = |method| event(&open, &Request { method, ..post(&[], "{}") }).key;
+    assert!(key(Method::PUT) != key(Method::PATCH) && key(Method::PUT) != key(Method::POST));
+    for name in ["none", "basic", "hmac"] {
+        assert_eq!(
+            outcome(&provider(name), Method::GET, with_query(post(&[], ""), "token=x")),
+            "200"
+        );
+    }
+}

@@ -87,8 +87,9 @@ fn explain(error: &tokio_postgres::Error, url: &str) -> anyhow::Error {
     }
     // A password that is not encoded falls apart, and a piece of it can look like an option.
     let is_after_password = |name| {
-        url.rsplit_once(name)
-            .is_none_or(|(before, after)| before.contains("password") || after.contains('@'))
+        url.rsplit_once(name).is_none_or(|(before, after)| {
+            before.replace(' ', "").contains("password=") || after.contains('@')
+        })
     };
     let is_libpqs = |name: &str| ["sslcert", "sslkey", "sslrootcert", "sslcrl"].contains(&name);
     match option("unknown option `").filter(|name| is_libpqs(name) || !is_after_password(*name)) {
