@@ -114,10 +114,7 @@ impl IdempotencyLayer {
     #[track_caller]
     #[must_use]
     pub fn release_on(self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {
-        self.with(|rules| {
-            rules.release_on = statuses.into_iter().map(u16::from).collect();
-            rules.release_on_retry_after = false;
-        })
+        self.with(|rules| rules.release_on = statuses.into_iter().map(u16::from).collect())
     }
 
     /// The default is [`OnUnknown::Hold`].

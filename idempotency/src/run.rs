@@ -85,7 +85,7 @@ async fn judge(response: Response, rules: &KeyRules) -> Result<Ran, Unknown> {
     let status = response.status();
     let code = status.as_u16();
     // A server that says when to come back has turned the request away.
-    let is_turned_away = rules.release_on_retry_after
+    let is_turned_away = rules.releases_on_retry_after()
         && code == 503
         && response.headers().contains_key(header::RETRY_AFTER);
     match response.extensions().get() {

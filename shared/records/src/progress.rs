@@ -89,9 +89,11 @@ impl Records {
         sequence: u64,
         time: Timestamp,
     ) -> anyhow::Result<()> {
-        // Only forwards, as a consumer that was made again is far back.
+        // Only forwards, as a consumer that was made again is far back. A full Redis takes it,
+        // or nothing could be swept to make room.
         let script = Script::new(
-            "local at = (redis.call('HGET', KEYS[1], ARGV[1]) or '0 0'):match(' (%d+)')
+            "#!lua flags=allow-oom
+             local at = (redis.call('HGET', KEYS[1], ARGV[1]) or '0 0'):match(' (%d+)')
              if tonumber(ARGV[3]) > tonumber(at) then
                redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. ARGV[3])
              end",

@@ -107,7 +107,7 @@ function steps.claim()
   end
   -- A restored record is an inference, and must never stop the message that holds the work.
   if record and (record.state == 'PENDING' or record.restored) then
-    ask.seq, record = ask.in_place and ask.seq or record.seq, nil
+    ask.seq, record = copy and not ask.in_place and record.seq or ask.seq, nil
   end
 
   if not record or (FINAL[record.state] and record.token == ask.reopens) then
@@ -257,7 +257,7 @@ function steps.window()
     open(record.seq == copy.seq and at or opened, record.seq, true)
   end
   stored = find()
-  if not stored and was_acked() then
+  if not stored and is_whole and was_acked() then
     return 'acked'
   end
   stored = stored or open(at, copy.seq, ask.plain)

@@ -56,11 +56,11 @@ impl Redis {
         self.call(|mut connection| async move { script.invoke_async(&mut connection).await }).await
     }
 
-    /// Whether nobody else has asked under this key for `millis`.
+    /// Whether nobody else has asked under this key for `millis`. It works on a full Redis too.
     pub(crate) async fn take_turn(&self, key: &str, millis: u64) -> anyhow::Result<bool> {
-        let set: Option<String> =
-            self.query(redis::cmd("SET").arg((key, "", "NX", "PX", millis))).await?;
-        Ok(set.is_some())
+        let script = "#!lua flags=allow-oom
+            return redis.call('SET', KEYS[1], '', 'NX', 'PX', ARGV[1]) and 1 or 0";
+        self.invoke(redis::Script::new(script).key(key).arg(millis)).await
     }
 
     /// Server settings under which records can be lost, each with its cure.

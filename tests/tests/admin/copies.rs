@@ -232,3 +232,16 @@ async fn a_nats_with_room_for_only_the_other_streams_still_takes_events_and_says
     assert!(app.cli(&["check"]).await.1.contains("raise `max_file_store`"));
     assert!(app.cli(&["events", "a"]).await.0 && app.cli(&["erase", "a"]).await.0);
 }
+
+#[tokio::test]
+async fn a_destination_that_never_got_the_first_copy_takes_a_later_one_of_its_own_type() {
+    let office = Office::open("types = ['refunded']").await;
+    office.shrink_duplicate_window().await;
+    let _worker = office.worker().await;
+    let typed = |kind| format!(r#"{{"id":"a","type":"{kind}"}}"#);
+    for kind in ["paid", "refunded", "refunded"] {
+        office.offer_later(&office.ingest, typed(kind)).await;
+    }
+    office.drained().await;
+    assert_eq!(bodies(&office), [typed("refunded")]);
+}

@@ -58,3 +58,13 @@ async fn a_consumer_that_is_deleted_after_the_records_are_swept_repeats_nothing(
     app.owes("app", [0, 0, 0]).await;
     assert_eq!((app.stored(Stream::Events).await.len(), app.sink.calls().len()), (3, 3));
 }
+
+#[tokio::test]
+async fn a_full_redis_is_still_swept() {
+    let (app, ingest) = brief("").await;
+    let _worker = app.worker().await;
+    ingest.post("a").await;
+    app.reaches("app", "a", State::Completed).await;
+    app.redis.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    app.is_swept("app", "a").await;
+}

@@ -91,3 +91,42 @@ async fn a_wipe_in_the_middle_of_a_restore_starts_it_again() {
     app.drained().await;
     assert_eq!(app.sink.ids(), ["a"]);
 }
+
+#[tokio::test]
+async fn a_sweep_before_the_restore_makes_it_skip_nothing() {
+    let app = Pipeline::to_sink("").await;
+    let (ingest, worker) = app.start().await;
+    app.shrink_duplicate_window().await;
+    ingest.offer("known by its content").await;
+    app.drained().await;
+    drop(worker);
+    app.redis.command::<()>(&["FLUSHALL"]).await;
+    app.records("app").set_acked("test", 2, jiff::Timestamp::now()).await.unwrap();
+    app.offer_later(&ingest, "known by its content".into()).await;
+    let _worker = app.worker().await;
+    app.drained().await;
+    assert_eq!(app.sink.calls().len(), 1);
+}
+
+#[tokio::test]
+async fn delivery_and_the_restore_need_no_spare_consumer() {
+    let two = "[sources.other]\nprovider = 'none'\n[destinations.app]\nsources = ['test', 'other']\nurl = '{sink}'";
+    let nats = Nats::with(
+        "accounts { A { jetstream { max_consumers: 1 }, users: [{ user: a, password: a }] } }\nno_auth_user: a",
+    );
+    let app = Pipeline::on(nats.await, Redis::start().await, two).await;
+    let ingest = app.ingest().await;
+    app.shrink_duplicate_window().await;
+    let ids = Vec::from_iter((100..170).map(|id| id.to_string()));
+    for _ in 0..2 {
+        app.redis.command::<()>(&["FLUSHALL"]).await;
+        app.outlast_duplicate_window().await;
+        join_all(ids.iter().map(|id| ingest.post(id))).await;
+        let _worker = app.worker().await;
+        app.drained().await;
+        assert_eq!(app.sink.ids(), ids);
+    }
+    let events = app.streams().await.handle(Stream::Events).await.unwrap();
+    let spare = async_nats::jetstream::consumer::pull::Config::default();
+    assert!(events.create_consumer(spare).await.is_err());
+}

@@ -95,6 +95,8 @@ fn everywhere() -> Glob {
     String::from("*").into()
 }
 
+const RELEASE_ON: [u16; 5] = [307, 308, 401, 403, 429];
+
 /// How keyed requests are treated, by the proxy and the layer alike.
 #[derive(Clone, Debug)]
 pub struct KeyRules {
@@ -107,8 +109,6 @@ pub struct KeyRules {
     pub wait: Duration,
     pub max_body: ByteSize,
     pub release_on: Vec<u16>,
-    /// A 503 with `Retry-After` frees the key, unless the user has said which answers do.
-    pub release_on_retry_after: bool,
     pub on_unknown: OnUnknown,
 }
 
@@ -127,8 +127,7 @@ impl KeyRules {
             late_answer: None,
             wait: Duration::ZERO,
             max_body: ByteSize::mib(1),
-            release_on: vec![307, 308, 401, 403, 429],
-            release_on_retry_after: true,
+            release_on: RELEASE_ON.into(),
             on_unknown: OnUnknown::Hold,
         }
     }
@@ -136,6 +135,11 @@ impl KeyRules {
     /// How long a request may go on after `timeout`.
     pub fn late_answer(&self) -> Duration {
         self.late_answer.unwrap_or(Wait::late_answer(self.timeout).0)
+    }
+
+    /// Whether a 503 with `Retry-After` frees the key. A user's own list says all that does.
+    pub fn releases_on_retry_after(&self) -> bool {
+        self.release_on == RELEASE_ON
     }
 
     pub fn validate(&self) -> anyhow::Result<()> {
@@ -178,7 +182,6 @@ impl Proxy {
             wait: self.wait.map_or(usual.wait, |wait| wait.0),
             max_body: self.max_body.unwrap_or(usual.max_body),
             release_on: self.release_on.clone().unwrap_or(usual.release_on),
-            release_on_retry_after: self.release_on.is_none(),
             on_unknown: self.on_unknown.unwrap_or(usual.on_unknown),
         };
         rules.validate()?;

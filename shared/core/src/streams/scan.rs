@@ -1,11 +1,14 @@
 //! Reading many envelopes without their bodies.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use async_nats::Subject;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
+use async_nats::jetstream::stream::ConsumerErrorKind;
 use async_nats::jetstream::{self, ErrorCode, response::Response};
+use bytes::Bytes;
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -15,7 +18,23 @@ use crate::id::Token;
 
 const PAGE: usize = 500;
 
-pub struct Scan {
+pub struct Scan(Reader);
+
+enum Reader {
+    Consumer(Box<ByConsumer>),
+    /// For a stream that has all the consumers that it may. It is far slower, and fetches the bodies.
+    Walk(Walk),
+}
+
+struct Walk {
+    streams: Streams,
+    stream: Stream,
+    /// Several are matched as they are written.
+    subjects: Vec<String>,
+    left: Range<u64>,
+}
+
+struct ByConsumer {
     stream: jetstream::stream::Stream<()>,
     consumer: PullConsumer,
     /// Messages that the server has sent so far.
@@ -66,7 +85,7 @@ impl Streams {
     ) -> anyhow::Result<Scan> {
         let config = pull::Config {
             name: Some(format!("{PASSING}scan-{}", Token::random())),
-            filter_subjects: subjects,
+            filter_subjects: subjects.clone(),
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: from.max(1) },
             headers_only: true,
             ack_policy: AckPolicy::None,
@@ -75,27 +94,81 @@ impl Streams {
             inactive_threshold: Duration::from_secs(30),
             ..Default::default()
         };
-        let stream = self.handle(stream).await?;
-        let consumer = stream.create_consumer(config).await?;
-        Ok(Scan { left: consumer.cached_info().num_pending, delivered: 0, consumer, stream })
+        let handle = self.handle(stream).await?;
+        Ok(Scan(match handle.create_consumer(config).await {
+            Err(error) if is_at_limit(&error.kind()) => {
+                let end = self.get(stream).await?.cached_info().state.last_sequence + 1;
+                Reader::Walk(Walk {
+                    streams: self.clone(),
+                    stream,
+                    subjects,
+                    left: from.max(1)..end,
+                })
+            }
+            made => {
+                let consumer: PullConsumer = made?;
+                let left = consumer.cached_info().num_pending;
+                Reader::Consumer(Box::new(ByConsumer {
+                    left,
+                    delivered: 0,
+                    consumer,
+                    stream: handle,
+                }))
+            }
+        }))
     }
+}
+
+fn is_at_limit(kind: &ConsumerErrorKind) -> bool {
+    matches!(kind, ConsumerErrorKind::JetStream(error) if error.error_code() == ErrorCode::MAXIMUM_CONSUMERS_LIMIT)
 }
 
 impl Scan {
     /// The next messages, oldest first, or none at the end.
     pub async fn page(&mut self) -> anyhow::Result<Vec<Scanned>> {
-        self.page_of(PAGE).await
+        self.page_through(u64::MAX).await
     }
 
     /// The next messages that are no further than the sequence `last`, or none at the end.
     pub async fn page_through(&mut self, last: u64) -> anyhow::Result<Vec<Scanned>> {
-        let info = self.consumer.cached_info();
-        let left = last.saturating_sub(info.delivered.stream_sequence);
-        let mut page = self.page_of(PAGE.min(left as usize)).await?;
+        let mut page = match &mut self.0 {
+            Reader::Consumer(reader) => {
+                let reached = reader.consumer.cached_info().delivered.stream_sequence;
+                reader.page_of(last.saturating_sub(reached).min(PAGE as u64) as usize).await?
+            }
+            Reader::Walk(walk) => walk.page(last).await?,
+        };
         page.retain(|scanned| scanned.sequence <= last);
         Ok(page)
     }
+}
 
+impl Walk {
+    async fn page(&mut self, last: u64) -> anyhow::Result<Vec<Scanned>> {
+        let filter = if let [only] = &self.subjects[..] { only } else { ">" };
+        let mut page = Vec::new();
+        while page.len() < PAGE / 10
+            && self.left.start <= last
+            && !self.left.is_empty()
+            && let Some(raw) = self.streams.raw(self.stream, self.left.start, Some(filter)).await?
+        {
+            self.left.start = raw.sequence + 1;
+            if self.subjects.len() < 2
+                || self.subjects.iter().any(|subject| **subject == *raw.subject)
+            {
+                page.push(Scanned {
+                    sequence: raw.sequence,
+                    stored_at: Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos())?,
+                    message: Message::read(Some(&raw.headers), Bytes::new()),
+                    subject: raw.subject,
+                });
+            }
+        }
+        Ok(page)
+    }
+}
+
+impl ByConsumer {
     async fn page_of(&mut self, most: usize) -> anyhow::Result<Vec<Scanned>> {
         let most = most.min(self.left as usize);
         if most == 0 {
@@ -129,7 +202,7 @@ impl Scan {
 }
 
 /// A stream allows only so many consumers. If this fails, the consumer runs out by itself.
-impl Drop for Scan {
+impl Drop for ByConsumer {
     fn drop(&mut self) {
         let (stream, name) = (self.stream.clone(), self.consumer.cached_info().name.clone());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
