@@ -106,7 +106,7 @@ impl IdempotencyLayer {
     }
 
     /// The statuses that mean nothing was done. They are not stored, so a retry runs. The default
-    /// is 307, 308, 401, 403 and 429. A 503 with `Retry-After` always counts as one.
+    /// is 307, 308, 401, 403 and 429. With that list, a 503 with `Retry-After` counts too.
     ///
     /// # Panics
     ///
