@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use async_nats::jetstream::{consumer, response::Response};
-use hookonce_core::streams::Stream;
+use hookonce_streams::Stream;
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! An event's copies as people see them: the first, and each that says something else.
 
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::{MOST_CHANGED_COPIES, Message, Stream};
+use hookonce_streams::{MOST_CHANGED_COPIES, Message, Stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -80,7 +80,7 @@ impl Admin {
         // One destination's verdict serves for all.
         let mut from = end.saturating_sub(TAIL).max(first.first_sequence() + 1);
         for name in &envelope.destinations {
-            from = from.max(self.standings(name).await?.acked_below);
+            from = from.max(self.lookup(name).await?.acked_below);
         }
         let (subjects, mut later) =
             ([self.streams.subject(Stream::Events, &envelope.source)], Vec::new());

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use hookonce_core::config::remembered_for;
+use hookonce_core::arrival::remembered_for;
 use hookonce_core::id::Occurrence;
 use hookonce_core::reason::Reason;
-use hookonce_core::streams::{Envelope, Stream};
 use hookonce_records::Discard;
+use hookonce_streams::{Envelope, Stream};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -102,7 +102,7 @@ impl Admin {
                 let letters = self.letters_of_event(&destination, wanted.id).await?;
                 letters.iter().map(|letter| letter.message.occurrence()).collect()
             }
-            (None, true) => self.streams.lettered(&destination).await?,
+            (None, true) => self.streams.dead_lettered(&destination).await?,
             _ => return Err(Error::invalid("give either `id` or `all=true`")),
         };
         let mut discarded = 0;

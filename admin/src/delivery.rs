@@ -1,7 +1,8 @@
 //! One event at one destination, as people see it.
 
-use hookonce_core::{reason::Reason, streams::Letter};
+use hookonce_core::reason::Reason;
 use hookonce_records::{Record, State};
+use hookonce_streams::DeadLetterInfo;
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -81,7 +82,7 @@ impl Delivery {
     pub(crate) fn new(
         state: DeliveryState,
         record: Option<Record>,
-        letter: Option<Letter>,
+        letter: Option<DeadLetterInfo>,
     ) -> Self {
         let Some(record) = record.filter(|record| record.state != State::Pending) else {
             return Self {

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::{Envelope, Stream};
 use hookonce_records::{Discard, Erasures, State};
+use hookonce_streams::{Envelope, Stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::time::sleep;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::Message;
+use hookonce_streams::Message;
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -150,14 +150,12 @@ impl Admin {
     ) -> anyhow::Result<BTreeMap<String, Delivery>> {
         let mut deliveries = BTreeMap::new();
         for name in self.destinations_of(event) {
-            let standings = self.standings(&name).await?;
+            let lookup = self.lookup(&name).await?;
             let (addressed, occurrence) = match event {
-                Some(event) => {
-                    (standings.addressed(event), standings.place(event).await?.occurrence)
-                }
+                Some(event) => (lookup.addressed(event), lookup.place(event).await?.occurrence),
                 None => (None, occurrence),
             };
-            let delivery = standings.delivery(occurrence, addressed).await?;
+            let delivery = lookup.delivery(occurrence, addressed).await?;
             deliveries.extend(delivery.map(|found| (name, found)));
         }
         Ok(deliveries)
@@ -166,7 +164,7 @@ impl Admin {
     /// At the first destination that it is addressed to.
     async fn occurrence_of(&self, event: &Found) -> anyhow::Result<Occurrence> {
         Ok(match event.message.envelope.destinations.first() {
-            Some(name) => self.standings(name).await?.place(event).await?.occurrence,
+            Some(name) => self.lookup(name).await?.place(event).await?.occurrence,
             None => event.message.occurrence(),
         })
     }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use futures_util::future::try_join_all;
 use hookonce_core::arrival::Arrival;
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::Stream;
 use hookonce_records::Record;
+use hookonce_streams::Stream;
 
 use crate::page::Listing;
 use crate::{Admin, stored::Found};

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use hookonce_core::config::{Glob, Name, Period};
 use hookonce_core::id::Occurrence;
-use hookonce_core::streams::Envelope;
+use hookonce_core::values::{Glob, Name, Period};
+use hookonce_streams::Envelope;
 use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::Deserialize;
 
@@ -58,14 +58,14 @@ pub fn given(text: &Option<String>) -> Option<&str> {
 }
 
 /// Which events a search or a replay is about.
-pub struct Filter {
+pub struct EventSelection {
     pub source: Option<Name>,
     event_type: Option<Glob>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
 }
 
-impl Filter {
+impl EventSelection {
     pub fn new(
         source: &Option<String>,
         event_type: &Option<String>,

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use hookonce_core::streams::{Message, Owed, Stream, first_unfinished};
-use hookonce_records::Presence;
+use hookonce_records::WorkerStatus;
+use hookonce_streams::{DestinationBacklog, Message, Stream, first_unfinished};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -96,10 +96,14 @@ impl Admin {
         lag.workers = Some(workers.len() as u64);
         lag.running = Some(workers.iter().map(|worker| worker.running).sum());
         lag.down = Some(workers.iter().any(|worker| worker.down));
-        lag.last_error = workers.into_iter().find_map(|Presence { last_error, .. }| last_error);
+        lag.last_error = workers.into_iter().find_map(|WorkerStatus { last_error, .. }| last_error);
     }
 
-    async fn owed_since(&self, name: &str, owed: &Owed) -> anyhow::Result<Option<Timestamp>> {
+    async fn owed_since(
+        &self,
+        name: &str,
+        owed: &DestinationBacklog,
+    ) -> anyhow::Result<Option<Timestamp>> {
         let mut heads = Vec::new();
         if owed.queued > 0 {
             let from = owed.events_consumer.as_ref().map_or(1, first_unfinished);

@@ -13,18 +13,18 @@ mod event;
 mod find;
 mod input;
 mod lag;
+mod lookup;
 mod page;
 mod prune;
 mod replay;
 mod search;
 mod server;
-mod standing;
 mod stored;
 
 use anyhow::Context;
-use hookonce_core::config::Config;
-use hookonce_core::streams::{Stream, Streams};
+use hookonce_config::Config;
 use hookonce_records::{Records, Redis};
+use hookonce_streams::{Stream, Streams};
 
 pub use control::Switch;
 pub use copies::Copy;
@@ -50,7 +50,7 @@ pub struct Admin {
 impl Admin {
     /// Needs NATS. Redis is reached only by what uses it.
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
-        let redis = Redis::new(&config.redis)?;
+        let redis = Redis::new(&config.redis.url, config.redis.ca.as_ref())?;
         let streams = Streams::connect(config).await?;
         streams.get(Stream::Events).await.context(
             "found no events; check `namespace` and [nats] in the config, or start ingest or a worker",

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use hookonce_core::streams::Stream;
+use hookonce_streams::Stream;
 use serde::Serialize;
 use utoipa::ToSchema;
 

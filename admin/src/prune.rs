@@ -1,8 +1,8 @@
 //! Deleting the consumers of destinations that the config no longer names.
 
 use async_nats::jetstream::consumer;
-use hookonce_core::streams::{Stream, first_unfinished, subjects_of};
 use hookonce_records::{Placed, State};
+use hookonce_streams::{Stream, first_unfinished, subjects_of};
 use serde::Serialize;
 
 use crate::Admin;

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use futures_util::future::try_join_all;
-use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::{Message, Stream};
-use hookonce_providers::Key;
+use hookonce_core::id::{DedupKey, EventId, Occurrence};
+use hookonce_streams::{Message, Stream};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::input::{self, Filter, given};
+use crate::input::{self, EventSelection, given};
+use crate::lookup::DeliveryLookup;
 use crate::page::Listing;
-use crate::standing::Standings;
 use crate::{Admin, DeliveryState, Error, Identity, Moment, Page, Result, stored::Found};
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -51,7 +50,8 @@ type States = BTreeMap<String, DeliveryState>;
 impl Admin {
     /// Newest first. A copy that the provider sent again much later is listed as a duplicate.
     pub async fn events(&self, query: &EventQuery) -> Result<Page<Summary>> {
-        let filter = Filter::new(&query.source, &query.event_type, query.since, query.until)?;
+        let filter =
+            EventSelection::new(&query.source, &query.event_type, query.since, query.until)?;
         let provider_id = given(&query.provider_id);
         if let Some(provider_id) = provider_id.filter(|_| given(&query.cursor).is_none()) {
             let items = self.by_provider_id(provider_id, &filter).await?;
@@ -74,7 +74,7 @@ impl Admin {
     /// The event that someone means by our id or by the provider's.
     pub async fn resolve(&self, text: &str) -> Result<Occurrence> {
         let provider_id = text.trim();
-        let filter = Filter::new(&None, &None, None, None)?;
+        let filter = EventSelection::new(&None, &None, None, None)?;
         if provider_id.is_empty() {
             return Err(Error::invalid("the event's id is empty"));
         }
@@ -133,14 +133,14 @@ impl Admin {
     async fn by_provider_id(
         &self,
         provider_id: &str,
-        filter: &Filter,
+        filter: &EventSelection,
     ) -> anyhow::Result<Vec<Summary>> {
         let mut items = Vec::new();
         for source in self.config.sources.keys() {
             if filter.source.as_ref().is_some_and(|wanted| wanted != source) {
                 continue;
             }
-            let id = EventId::new(source, &Key::Id(provider_id.into())).into();
+            let id = EventId::new(source, &DedupKey::Id(provider_id.into())).into();
             let Ok(records) = self.records_of(id).await else { return Ok(Vec::new()) };
             match self.look_up(id, &records).await? {
                 Some(found) if filter.matches(&found.message.envelope) => {
@@ -164,8 +164,8 @@ impl Admin {
     async fn summarize(&self, events: &[Found]) -> anyhow::Result<Vec<Summary>> {
         let names = events.iter().flat_map(|event| &event.message.envelope.destinations);
         let names = BTreeSet::from_iter(names);
-        let standings = try_join_all(names.into_iter().map(|name| self.standings(name))).await?;
-        let states = try_join_all(events.iter().map(|event| states(&standings, event))).await;
+        let lookup = try_join_all(names.into_iter().map(|name| self.lookup(name))).await?;
+        let states = try_join_all(events.iter().map(|event| states(&lookup, event))).await;
         let mut states = states.unwrap_or_default().into_iter();
         let summary = |event: &Found| {
             let (states, occurrence) = states.next().unzip();
@@ -177,14 +177,14 @@ impl Admin {
 }
 
 /// Also gives the occurrence that the message belongs to.
-async fn states(all: &[Standings<'_>], event: &Found) -> anyhow::Result<(States, Occurrence)> {
+async fn states(all: &[DeliveryLookup<'_>], event: &Found) -> anyhow::Result<(States, Occurrence)> {
     let (mut states, mut occurrence) = (States::new(), event.message.occurrence());
-    for standings in all {
-        let Some(state) = standings.state_of(event).await? else { continue };
+    for lookup in all {
+        let Some(state) = lookup.state_of(event).await? else { continue };
         if state == DeliveryState::Duplicate {
-            occurrence = standings.place(event).await?.occurrence;
+            occurrence = lookup.place(event).await?.occurrence;
         }
-        states.insert(standings.name.clone(), state);
+        states.insert(lookup.name.clone(), state);
     }
     Ok((states, occurrence))
 }

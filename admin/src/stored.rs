@@ -6,10 +6,10 @@ use std::time::Duration;
 use async_nats::Subject;
 use bytes::Bytes;
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::{Message, Scanned, Stream, Unreadable};
+use hookonce_streams::{Message, Scanned, Stream, Unreadable};
 use jiff::Timestamp;
 
-use crate::{Admin, control::FAR_OFF, input::Filter};
+use crate::{Admin, control::FAR_OFF, input::EventSelection};
 
 /// Ingest's clock says when an event was received, and NATS's when it was stored.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(60);
@@ -158,7 +158,10 @@ impl Admin {
     }
 
     /// The part of Events in which the filter's times can lie.
-    pub(crate) async fn sequences_within(&self, filter: &Filter) -> anyhow::Result<Range<u64>> {
+    pub(crate) async fn sequences_within(
+        &self,
+        filter: &EventSelection,
+    ) -> anyhow::Result<Range<u64>> {
         let Range { mut start, mut end } = self.sequences(Stream::Events).await?;
         // NATS counts time in 64 bits of nanoseconds.
         let known = |time: Timestamp| time.clamp(Timestamp::UNIX_EPOCH, FAR_OFF);

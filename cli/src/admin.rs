@@ -1,7 +1,7 @@
 //! `hookonce admin`, and the connection that the other admin commands use.
 
 use hookonce_admin::{Admin, Tokens};
-use hookonce_core::process::{Flags, listen, stop_signal};
+use hookonce_service::process::{Flags, listen, stop_signal};
 
 use crate::config;
 

@@ -3,14 +3,13 @@
 use anyhow::ensure;
 use bytesize::ByteSize;
 use hookonce_admin::Tokens;
-use hookonce_core::config::{Config, KeyStore, Unexpanded};
+use hookonce_config::{Config, KeyStore};
+use hookonce_core::secret::Unexpanded;
 use hookonce_core::text::causes;
-use hookonce_core::{
-    process::Flags,
-    streams::{Stream, Streams},
-};
 use hookonce_idempotency::proxy::{self, Proxy};
 use hookonce_records::Redis;
+use hookonce_service::process::Flags;
+use hookonce_streams::{Stream, Streams};
 use hookonce_worker::Worker;
 
 use crate::config;
@@ -127,7 +126,12 @@ async fn nats(config: &Config) -> Findings {
 }
 
 async fn redis(config: &Config) -> Findings {
-    Ok(Redis::new(&config.redis)?.warnings().await?.into_iter().map(String::from).collect())
+    Ok(Redis::new(&config.redis.url, config.redis.ca.as_ref())?
+        .warnings()
+        .await?
+        .into_iter()
+        .map(String::from)
+        .collect())
 }
 
 async fn key_store(config: &Config, proxy: &str) -> Findings {

@@ -1,6 +1,7 @@
 //! The config that a command works with.
 
-use hookonce_core::{config::Config, process::Flags};
+use hookonce_config::Config;
+use hookonce_service::process::Flags;
 
 use crate::dev::folder::Folder;
 

@@ -1,7 +1,7 @@
 //! `hookonce pause`, `resume` and `retry`
 
 use hookonce_admin::Switch;
-use hookonce_core::process::Flags;
+use hookonce_service::process::Flags;
 
 use crate::{admin::connect, output::Output};
 

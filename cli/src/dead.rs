@@ -1,7 +1,7 @@
 //! `hookonce dead`
 
 use hookonce_admin::{DeadLetter, DeadQuery, DiscardQuery, Page};
-use hookonce_core::process::Flags;
+use hookonce_service::process::Flags;
 
 use crate::admin::connect;
 use crate::output::{Output, more, or_dash, shortened, table, time, word};

@@ -7,8 +7,8 @@ use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use bytes::Bytes;
-use hookonce_core::process::{listen, stop_signal};
 use hookonce_core::text::printable;
+use hookonce_service::process::{listen, stop_signal};
 use http::HeaderMap;
 use tokio::time::sleep;
 

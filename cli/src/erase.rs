@@ -1,6 +1,6 @@
 //! `hookonce erase`
 
-use hookonce_core::process::Flags;
+use hookonce_service::process::Flags;
 
 use crate::{admin::connect, output::Output};
 

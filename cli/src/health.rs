@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
-use hookonce_core::client::client;
+use hookonce_service::client::client;
 use http::Uri;
 use http_body_util::Empty;
 use tokio::time::timeout;
 
 /// Under the image's own limit, so that a failed check says why.
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 pub struct Health {
@@ -22,9 +22,9 @@ pub struct Health {
 impl Health {
     pub async fn run(self) -> anyhow::Result<()> {
         let url = self.url;
-        let request = client::<Empty<Bytes>>(PATIENCE, None)?.get(url.clone());
-        let status = (timeout(PATIENCE, request).await)
-            .with_context(|| format!("{url} did not answer in {PATIENCE:?}"))?
+        let request = client::<Empty<Bytes>>(TIMEOUT, None)?.get(url.clone());
+        let status = (timeout(TIMEOUT, request).await)
+            .with_context(|| format!("{url} did not answer in {TIMEOUT:?}"))?
             .with_context(|| format!("cannot reach {url}; check HOOKONCE_HEALTH_URL"))?
             .status();
         ensure!(status.is_success(), "{url} answered {status}; the service's log says why");

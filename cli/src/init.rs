@@ -3,8 +3,9 @@
 use std::{fs::File, io::Write};
 
 use anyhow::Context;
-use hookonce_core::{id::Token, process::Flags};
+use hookonce_core::id::Token;
 use hookonce_providers::Preset;
+use hookonce_service::process::Flags;
 
 #[derive(clap::Args)]
 pub struct Init {

@@ -22,7 +22,8 @@ mod send;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use hookonce_core::process::{self, Flags};
+use hookonce_service::process;
+use hookonce_service::process::Flags;
 
 /// Receives webhooks, never loses one that it acknowledged, and runs each once
 #[derive(Parser)]
@@ -82,7 +83,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let Arguments { command, flags } = Arguments::parse();
-    hookonce_core::telemetry::init(flags.log_format);
+    hookonce_service::telemetry::init(flags.log_format);
     process::exit(match command {
         Command::Dev => dev::run(&flags).await,
         Command::Init(init) => init.run(&flags),

@@ -1,11 +1,11 @@
 //! `hookonce proxy`
 
 use anyhow::{Context, bail, ensure};
-use hookonce_core::config::Config;
-use hookonce_core::process::{Flags, stop_signal};
+use hookonce_config::Config;
 use hookonce_core::text::printable;
 use hookonce_idempotency::proxy;
 use hookonce_records::keys::Held;
+use hookonce_service::process::{Flags, stop_signal};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use serde_json::json;

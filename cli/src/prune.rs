@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use hookonce_admin::Orphan;
-use hookonce_core::process::Flags;
+use hookonce_service::process::Flags;
 
 use crate::{admin::connect, output::Output};
 

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use clap::ArgGroup;
 use hookonce_admin::{Replayed, Skip};
-use hookonce_core::{id::Token, process::Flags, text::printable};
+use hookonce_core::id::Token;
+use hookonce_core::text::printable;
+use hookonce_service::process::Flags;
 
 use crate::{admin::connect, filter::Filter, output::Output};
 

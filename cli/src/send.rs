@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
-use hookonce_core::client::client;
+use hookonce_core::id::Token;
 use hookonce_core::text::{printable, truncate};
-use hookonce_core::{id::Token, process::Flags};
 use hookonce_providers::Sample;
+use hookonce_service::client::client;
+use hookonce_service::process::Flags;
 use http_body_util::{BodyExt, Full, Limited};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -17,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::config;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Send {
@@ -56,7 +57,7 @@ impl Send {
             self.url.unwrap_or_else(|| format!("http://{}", reachable(config.ingest.listen)));
         let path = source.path_prefix().map_or_else(|| source.path(name), str::to_owned);
         let url = format!("{}{path}", ingest.trim_end_matches('/'));
-        let client = client(PATIENCE, None)?;
+        let client = client(TIMEOUT, None)?;
 
         let id = format!("evt_{}", Token::random());
         for _ in 0..self.times {
@@ -75,7 +76,7 @@ impl Send {
                     Limited::new(body, 1 << 20).collect().await.map_err(|error| anyhow!(error))?;
                 anyhow::Ok((head.status, body.to_bytes()))
             };
-            let (status, answer) = (timeout(PATIENCE, exchange).await?).with_context(|| {
+            let (status, answer) = (timeout(TIMEOUT, exchange).await?).with_context(|| {
                 format!("cannot post to {url}; start ingest or `hookonce dev`, or give --url")
             })?;
             ensure!(status.is_success(), "{status} {}", shown(&answer));

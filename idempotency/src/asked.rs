@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use hookonce_core::id::framed_hash;
-use hookonce_providers::Multipart;
+use hookonce_core::multipart::Multipart;
 use hookonce_records::keys::Found;
 use http::{HeaderMap, HeaderName, request::Parts};
 
@@ -26,6 +26,7 @@ const TENANTS: [&str; 6] = [
 ];
 
 /// Whether a record vouches for this header, so that the service must see it too.
+#[cfg(feature = "proxy")]
 pub fn depends_on(name: &str) -> bool {
     let lists: [&[&str]; 4] = [&["authorization", "cookie"], &API_KEYS, &ACCOUNTS, &TENANTS];
     lists.iter().any(|list| list.contains(&name))
@@ -104,7 +105,7 @@ fn mark<'a>(key: &Key, headers: &'a HeaderMap, names: impl Iterator<Item = &'a s
 
 #[cfg(test)]
 mod tests {
-    use hookonce_core::config::KeyRules;
+    use hookonce_core::key_rules::KeyRules;
 
     use super::*;
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use hookonce_core::config::KeyRules;
-use hookonce_records::keys::Keys;
+use hookonce_core::key_rules::KeyRules;
+use hookonce_records::keys::IdempotencyStore;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -27,7 +27,7 @@ pub struct Keyed;
 
 #[derive(Clone)]
 pub struct Guard {
-    pub keys: Keys,
+    pub keys: IdempotencyStore,
     pub rules: KeyRules,
     pub metrics: Metrics,
     pub waiting_room: Arc<Semaphore>,
@@ -37,7 +37,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(keys: Keys, rules: KeyRules, metrics: Metrics) -> Self {
+    pub fn new(keys: IdempotencyStore, rules: KeyRules, metrics: Metrics) -> Self {
         Self {
             keys,
             rules,

@@ -1,8 +1,8 @@
 //! Which requests count as one: the key and its scope.
 
 use axum::extract::OriginalUri;
-use hookonce_core::config::KeyRules;
 use hookonce_core::id::{Token, framed_hash};
+use hookonce_core::key_rules::KeyRules;
 use hookonce_core::text::truncate;
 use hookonce_records::keys::Owner;
 use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};

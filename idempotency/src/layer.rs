@@ -11,7 +11,8 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{FutureExt, future::BoxFuture};
-use hookonce_core::config::{self, KeyRules, Period};
+use hookonce_core::key_rules::KeyRules;
+use hookonce_core::values::{self, Period};
 use http::{HeaderName, Request, StatusCode};
 use tower::{BoxError, Layer, Service};
 
@@ -122,8 +123,8 @@ impl IdempotencyLayer {
     pub fn on_unknown(self, on_unknown: OnUnknown) -> Self {
         self.with(|rules| {
             rules.on_unknown = match on_unknown {
-                OnUnknown::Hold => config::OnUnknown::Hold,
-                OnUnknown::Retry => config::OnUnknown::Retry,
+                OnUnknown::Hold => values::OnUnknown::Hold,
+                OnUnknown::Retry => values::OnUnknown::Retry,
             }
         })
     }

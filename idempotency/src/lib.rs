@@ -38,6 +38,7 @@ mod layer;
 mod lease;
 mod metrics;
 mod once;
+#[cfg(feature = "proxy")]
 #[doc(hidden)]
 pub mod proxy;
 mod redirect;

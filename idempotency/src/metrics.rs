@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use hookonce_core::monitor::{Latencies, latencies};
+use hookonce_core::metrics::{Latencies, latencies};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
-use hookonce_core::config::OnUnknown;
-use hookonce_records::keys::{Found, Standing};
+use hookonce_core::values::OnUnknown;
+use hookonce_records::keys::{Found, KeyState};
 use tokio::{sync::oneshot, time::sleep};
 use tracing::warn;
 
@@ -40,7 +40,7 @@ impl Once<'_> {
             Claim::Unanswered => {
                 // It holds the body, and the store may stay away for long.
                 drop(call);
-                _ = reply.send(guard.refuse(Refusal::StoreAway, arrived));
+                _ = reply.send(guard.refuse(Refusal::StoreUnreachable, arrived));
                 self.lease.settle(&Verdict::Release, || ()).await;
             }
         }
@@ -53,7 +53,7 @@ impl Once<'_> {
         loop {
             let claim = self.claim().await;
             let is_running = matches!(&claim, Claim::Found(found)
-                if found.standing == Standing::Running && self.asked.repeats(found).is_ok());
+                if found.standing == KeyState::Running && self.asked.repeats(found).is_ok());
             let left = guard.rules.wait.saturating_sub(started.elapsed());
             if !is_running || left.is_zero() {
                 return claim;
@@ -77,8 +77,8 @@ impl Once<'_> {
         let Claim::Found(found) = &claim else { return claim };
         let take_over = self.lease.guard.rules.on_unknown == OnUnknown::Retry;
         let gives_more = match found.standing {
-            Standing::Stored(_) => found.fingerprint != self.lease.owner.fingerprint,
-            Standing::Held => take_over,
+            KeyState::Stored(_) => found.fingerprint != self.lease.owner.fingerprint,
+            KeyState::Held => take_over,
             _ => false,
         };
         if !gives_more || self.asked.repeats(found).is_err() {
@@ -108,15 +108,15 @@ impl Once<'_> {
 
     async fn repeat(&self, found: Found) -> Result<Response, Refusal> {
         match (self.asked.repeats(&found), found.standing) {
-            (_, Standing::Newer(version)) => {
+            (_, KeyState::Newer(version)) => {
                 warn!(version, "the key's record has a newer format; upgrade hookonce");
                 Err(Refusal::Unreadable)
             }
             (Err(Refusal::Mismatch), _) => redirect::recall(&self.lease, &self.asked).await,
             (Err(refusal), _) => Err(refusal),
-            (Ok(()), Standing::Stored(stored)) => response::replay(stored),
-            (Ok(()), Standing::Running | Standing::Released) => Err(Refusal::Running),
-            (Ok(()), Standing::Held) => Err(Refusal::Held),
+            (Ok(()), KeyState::Stored(stored)) => response::replay(stored),
+            (Ok(()), KeyState::Running | KeyState::Released) => Err(Refusal::Running),
+            (Ok(()), KeyState::Held) => Err(Refusal::Held),
         }
     }
 }

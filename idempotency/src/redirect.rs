@@ -32,6 +32,6 @@ pub async fn recall(lease: &Lease<'_>, asked: &Asked) -> Result<Response, Refusa
     match lease.guard.keys.response(&asked.id_under(&lease.owner.id)).await {
         Ok(Some(stored)) => response::replay(stored),
         Ok(None) => Err(Refusal::Mismatch),
-        Err(_) => Err(Refusal::StoreAway),
+        Err(_) => Err(Refusal::StoreUnreachable),
     }
 }

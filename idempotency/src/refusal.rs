@@ -39,7 +39,7 @@ pub enum Refusal {
     )]
     OtherCaller,
     #[error("the store of idempotency keys is away; {NOT_RUN}")]
-    StoreAway,
+    StoreUnreachable,
     #[error("too many requests are in flight; {NOT_RUN}")]
     Overloaded,
     #[error("the server is stopping; {NOT_RUN}")]
@@ -73,7 +73,7 @@ impl Refusal {
             Self::Running => "running",
             Self::Mismatch => "mismatch",
             Self::OtherCaller => "other_caller",
-            Self::StoreAway => "store_away",
+            Self::StoreUnreachable => "store_away",
             Self::Overloaded => "overloaded",
             Self::Stopping => "stopping",
             Self::Unreadable => "unreadable",
@@ -95,7 +95,7 @@ impl Refusal {
             Self::OtherCaller => StatusCode::FORBIDDEN,
             Self::Running => StatusCode::CONFLICT,
             Self::Mismatch => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::StoreAway | Self::Overloaded | Self::Stopping | Self::Unreadable => {
+            Self::StoreUnreachable | Self::Overloaded | Self::Stopping | Self::Unreadable => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
             // Not a 4xx, which clients take to mean that nothing was charged.

@@ -3,7 +3,7 @@
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
-use hookonce_core::client::strip_hop_by_hop;
+use hookonce_core::headers::strip_hop_by_hop;
 use http::{HeaderName, HeaderValue, StatusCode, header, response::Parts};
 
 use crate::refusal::Refusal;

@@ -5,7 +5,8 @@ use std::pin::pin;
 
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
-use hookonce_core::config::{KeyRules, OnUnknown, Period};
+use hookonce_core::key_rules::KeyRules;
+use hookonce_core::values::{OnUnknown, Period};
 use http::header;
 use tokio::time::timeout;
 use tracing::warn;
@@ -15,6 +16,7 @@ use crate::{guard::Guard, lease::Verdict, refusal::Refusal, response};
 
 /// Marks a response that the proxy made up because the upstream gave none.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "proxy"), expect(dead_code, reason = "only the proxy has an upstream"))]
 pub enum Unanswered {
     /// The request never left.
     Unreached,

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use hookonce_core::config::{self, Name};
-use hookonce_records::{Redis, keys::Keys};
+use hookonce_core::values::Name;
+use hookonce_records::{Redis, keys::IdempotencyStore};
 
 /// Keeps keys and their responses. It connects on first use, and again after any trouble.
 ///
 /// Every instance of one API must use the same server and `name`, and different APIs different
 /// names. A name is 1 to 64 letters, digits, `_` or `-`.
 #[derive(Clone)]
-pub struct Store(pub(crate) Keys);
+pub struct Store(pub(crate) IdempotencyStore);
 
 /// A [`Store`]'s URL or name cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -23,14 +23,14 @@ impl Store {
     /// A key that Redis forgets can run twice, so run it with `appendonly yes`,
     /// `appendfsync always` and `maxmemory-policy noeviction`.
     pub fn redis(url: &str, name: &str) -> Result<Self, Error> {
-        let redis = Redis::new(&config::Redis { url: url.into(), ca: None }).map_err(Error)?;
-        Ok(Self(Keys::in_redis(&redis, &Name::default_namespace(), &checked(name)?)))
+        let redis = Redis::new(&url.into(), None).map_err(Error)?;
+        Ok(Self(IdempotencyStore::in_redis(&redis, &Name::default_namespace(), &checked(name)?)))
     }
 
     /// PostgreSQL at a `postgres://` URL. It makes the table `hookonce_idempotency` if that is
     /// missing, and deletes expired rows from it.
     pub fn postgres(url: &str, name: &str) -> Result<Self, Error> {
-        let keys = Keys::in_postgres(
+        let keys = IdempotencyStore::in_postgres(
             "url",
             &url.into(),
             None,

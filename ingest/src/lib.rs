@@ -16,10 +16,11 @@ mod verifier;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hookonce_core::config::Config;
-use hookonce_core::monitor::{self, Readiness};
-use hookonce_core::process::listen;
-use hookonce_core::streams::{NATS, Streams};
+use hookonce_config::Config;
+use hookonce_service::monitor;
+use hookonce_service::monitor::Readiness;
+use hookonce_service::process::listen;
+use hookonce_streams::{NATS, Streams};
 use prometheus_client::registry::Registry;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -65,7 +66,7 @@ pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<(
     let connect = async {
         let streams = Streams::open(config, &readiness).await?;
         ingest.sources.warn_of_lowered_limits(&streams);
-        match ingest.streams.get_or_init(|| streams).upkeep(config, &readiness).await {}
+        match ingest.streams.get_or_init(|| streams).reconcile(config, &readiness).await {}
     };
     tokio::select! {
         () = server::serve(listener, routes, &ingest.metrics, &stop) => Ok(()),

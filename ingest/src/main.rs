@@ -1,7 +1,8 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use hookonce_core::process::{self, Flags};
+use hookonce_service::process;
+use hookonce_service::process::Flags;
 
 /// Verifies webhooks and stores them in NATS JetStream
 #[derive(Parser)]

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hookonce_core::monitor::{ChangedCopies, Latencies, changed_copies, latencies};
-use hookonce_core::streams::Stored;
+use hookonce_core::metrics::{ChangedCopies, Latencies, changed_copies, latencies};
+use hookonce_streams::Stored;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use prometheus_client::registry::Registry;
 

@@ -14,7 +14,7 @@ use serde_json::json;
 use tracing::{Instrument, debug_span, info, warn};
 
 use crate::Ingest;
-use crate::limits::{Claim, Connection, read_body};
+use crate::limits::{Connection, MemoryPermit, read_body};
 use crate::refusal::Refusal;
 use crate::source::Source;
 
@@ -74,13 +74,13 @@ impl Ingest {
             Received::Events { events, reply } => (events, reply),
         };
         // Only now, so that forgeries cannot spend what the provider is allowed.
-        if let Some(allowance) = &source.allowance {
-            allowance.spend()?;
+        if let Some(rate_limiter) = &source.rate_limiter {
+            rate_limiter.spend()?;
         }
 
         // A batch's items are copies, which the claim on its body does not cover.
         let copied = events.iter().map(Verified::copied_len).sum();
-        let _claim = Claim::at_once(copied, &self.memory).await?;
+        let _claim = MemoryPermit::at_once(copied, &self.memory).await?;
         let stored: Vec<_> = stream::iter(events)
             .map(|event| self.store(streams, source, event))
             .buffered(ITEMS_AT_ONCE)

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
-use hookonce_core::{config::Rate, problem::Problem, streams::PublishError};
+use hookonce_config::Rate;
+use hookonce_core::problem::Problem;
 use hookonce_providers::Rejection;
+use hookonce_streams::PublishError;
 use http::StatusCode;
 
 #[derive(Debug, thiserror::Error)]

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hookonce_core::config::{Config, Name};
-use hookonce_core::streams::Streams;
+use hookonce_config::Config;
+use hookonce_core::values::Name;
 use hookonce_providers::Provider;
+use hookonce_streams::Streams;
 use tracing::warn;
 
-use crate::limits::Allowance;
+use crate::limits::RateLimiter;
 
 pub struct Source {
     pub name: Name,
     pub provider: Arc<Provider>,
     pub dedup_window: Duration,
-    pub allowance: Option<Allowance>,
+    pub rate_limiter: Option<RateLimiter>,
     max_body: u64,
 }
 
@@ -42,7 +43,7 @@ impl Sources {
                 name: name.clone(),
                 provider: Arc::new(source.open(name)?),
                 dedup_window: source.dedup_window(),
-                allowance: source.rate_limit.map(Allowance::new),
+                rate_limiter: source.rate_limit.map(RateLimiter::new),
                 max_body: source.max_body(),
             };
             if let Some(warning) = opened.provider.warning() {

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hookonce_core::id::EventId;
-use hookonce_core::streams::{Envelope, Message, PublishError, StoppedCopies, Stored, Streams};
 use hookonce_core::text::{causes, printable};
 use hookonce_providers::Verified;
+use hookonce_streams::{Envelope, Message, PublishError, StoppedCopies, Stored, Streams};
 use tokio::time::{Instant, timeout_at};
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64_with_seed;

@@ -25,9 +25,9 @@ impl Answer {
 
 /// On a connection of its own.
 pub async fn send(request: Request<Bytes>) -> anyhow::Result<Answer> {
-    const PATIENCE: Duration = Duration::from_secs(90);
+    const TIMEOUT: Duration = Duration::from_secs(90);
     let exchange = async {
-        let client = hookonce_core::client::client(PATIENCE, None)?;
+        let client = hookonce_service::client::client(TIMEOUT, None)?;
         let (head, body) = client.request(request.map(Full::new)).await?.into_parts();
         Ok(Answer {
             status: head.status.as_u16(),
@@ -35,7 +35,7 @@ pub async fn send(request: Request<Bytes>) -> anyhow::Result<Answer> {
             body: body.collect().await?.to_bytes(),
         })
     };
-    tokio::time::timeout(PATIENCE, exchange).await?
+    tokio::time::timeout(TIMEOUT, exchange).await?
 }
 
 pub async fn get(url: &str) -> anyhow::Result<Answer> {

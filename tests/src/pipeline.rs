@@ -5,11 +5,10 @@ use std::path::PathBuf;
 
 use async_nats::jetstream::{AckKind, consumer::PullConsumer, message::PublishMessage};
 use futures_util::StreamExt;
-use hookonce_core::config::Config;
-use hookonce_core::id::{EventId, Token};
-use hookonce_core::streams::{Message, Stream, Streams};
-use hookonce_providers::Key;
+use hookonce_config::Config;
+use hookonce_core::id::{DedupKey, EventId, Token};
 use hookonce_records::{Record, Records, State};
+use hookonce_streams::{Message, Stream, Streams};
 use tempfile::TempDir;
 
 use crate::{Answer, Nats, Process, Redis, Sink, binary, free_port, get, post, until, until_some};
@@ -24,7 +23,7 @@ type = "body:/type"
 
 /// The id that ingest gives an event of the `test` source.
 pub fn event_id(id: &str) -> EventId {
-    EventId::new("test", &Key::Id(id.into()))
+    EventId::new("test", &DedupKey::Id(id.into()))
 }
 
 pub struct Pipeline {

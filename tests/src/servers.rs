@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use hookonce_core::config::{self, Secret};
+use hookonce_core::secret::Secret;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
@@ -124,8 +124,7 @@ impl Redis {
     }
 
     pub fn client(&self) -> hookonce_records::Redis {
-        hookonce_records::Redis::new(&config::Redis { url: Secret::from(&*self.url()), ca: None })
-            .unwrap()
+        hookonce_records::Redis::new(&Secret::from(&*self.url()), None).unwrap()
     }
 
     pub async fn command<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {

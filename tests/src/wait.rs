@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 /// Only a broken test waits this long, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     until_some(what, async || holds().await.then_some(())).await;
@@ -20,5 +20,5 @@ pub async fn until_some<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
             sleep(Duration::from_millis(25)).await;
         }
     };
-    timeout(PATIENCE, found).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"))
+    timeout(TIMEOUT, found).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"))
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use hookonce_core::{config::OnUnknown, id::EventId};
+use hookonce_core::id::EventId;
+use hookonce_core::values::OnUnknown;
 
 use crate::outcome::{Outcome, Report};
 
@@ -87,7 +88,7 @@ impl Breaker {
 
 #[cfg(test)]
 mod tests {
-    use hookonce_providers::Key;
+    use hookonce_core::id::DedupKey;
 
     use super::*;
 
@@ -107,7 +108,7 @@ mod tests {
             for event in events.chars() {
                 let is_probe = self.0.is_down();
                 self.0.observe(
-                    EventId::new("s", &Key::Id(event.into())),
+                    EventId::new("s", &DedupKey::Id(event.into())),
                     &Report::new(outcome, ""),
                     is_probe,
                     self.at(second),

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use hookonce_core::id::{Occurrence, Token};
-use hookonce_core::streams::Message;
+use hookonce_streams::Message;
 use serde::Deserialize;
 
 use crate::Error;

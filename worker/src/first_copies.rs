@@ -8,7 +8,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
-use hookonce_core::streams::{Stream, first_unfinished, subjects_of};
+use hookonce_streams::{Stream, first_unfinished, subjects_of};
 use jiff::Timestamp;
 
 use crate::pull::Position;

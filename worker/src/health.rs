@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use hookonce_core::config::{Name, OnUnknown};
-use hookonce_core::streams::Envelope;
+use hookonce_core::values::{Name, OnUnknown};
+use hookonce_streams::Envelope;
 use tracing::{info, warn};
 
 use crate::breaker::Breaker;

@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hookonce_core::streams::Stream;
 use hookonce_core::text::causes;
 use hookonce_records::REDIS;
+use hookonce_streams::Stream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};

@@ -6,10 +6,10 @@
 
 use std::time::{Duration, Instant};
 
-use hookonce_core::config::OnUnknown;
-use hookonce_core::streams::{Envelope, Stream, first_unfinished, sources_of};
 use hookonce_core::text::causes;
+use hookonce_core::values::OnUnknown;
 use hookonce_records::REDIS;
+use hookonce_streams::{Envelope, Stream, first_unfinished, sources_of};
 use tokio::time::sleep;
 use tracing::debug;
 

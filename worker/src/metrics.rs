@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use hookonce_core::monitor::{ChangedCopies, Latencies, changed_copies, latencies};
-use hookonce_core::{reason::Reason, streams::Stream};
-use hookonce_records::Presence;
+use hookonce_core::metrics::{ChangedCopies, Latencies, changed_copies, latencies};
+use hookonce_core::reason::Reason;
+use hookonce_records::WorkerStatus;
+use hookonce_streams::Stream;
 use jiff::Timestamp;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
@@ -104,9 +105,9 @@ impl Metrics {
         self.copy_failures.get_or_create(&of_kind(destination, "stream", stream.as_str())).inc();
     }
 
-    pub fn presence(&self, destination: &str, presence: &Presence) {
-        self.running.get_or_create(&of(destination)).set(presence.running.cast_signed());
-        self.down.get_or_create(&of(destination)).set(presence.down.into());
+    pub fn worker_status(&self, destination: &str, worker_status: &WorkerStatus) {
+        self.running.get_or_create(&of(destination)).set(worker_status.running.cast_signed());
+        self.down.get_or_create(&of(destination)).set(worker_status.down.into());
     }
 }
 

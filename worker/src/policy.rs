@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use hookonce_core::config::{OnUnknown, Retry, remembered_for};
+use hookonce_config::Retry;
+use hookonce_core::arrival::remembered_for;
 use hookonce_core::reason::Reason;
+use hookonce_core::values::OnUnknown;
 use hookonce_records::Verdict;
 
 use crate::outcome::{Outcome, Report};

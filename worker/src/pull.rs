@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use async_nats::jetstream::{self, AckKind};
 use async_nats::{StatusCode, Subscriber};
 use futures_util::StreamExt;
-use hookonce_core::streams::{Message, Stream, Streams, Unreadable};
+use hookonce_streams::{Message, Stream, Streams, Unreadable};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{sleep, timeout};

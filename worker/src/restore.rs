@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use hookonce_core::id::Token;
-use hookonce_core::streams::{Scan, Scanned, Stream, subjects_of};
 use hookonce_core::text::causes;
 use hookonce_records::{Death, REDIS, RestoreStep, Restoring};
+use hookonce_streams::{Scan, Scanned, Stream, subjects_of};
 use tokio::time::sleep;
 use tracing::{info, warn};
 

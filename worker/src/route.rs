@@ -5,12 +5,13 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use hookonce_config::Config;
 use hookonce_core::arrival::Arrival;
-use hookonce_core::config::{Config, Name};
 use hookonce_core::id::Token;
-use hookonce_core::monitor::Readiness;
-use hookonce_core::streams::{Envelope, Scanned, StoppedCopies, Streams};
-use hookonce_records::{Presence, REDIS, Records, Redis};
+use hookonce_core::values::Name;
+use hookonce_records::{REDIS, Records, Redis, WorkerStatus};
+use hookonce_service::monitor::Readiness;
+use hookonce_streams::{Envelope, Scanned, StoppedCopies, Streams};
 use tokio::sync::{Semaphore, watch};
 use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -127,18 +128,18 @@ impl Route {
         _ = self.is_whole.subscribe().wait_for(|is_whole| *is_whole).await;
     }
 
-    fn presence(&self) -> Presence {
+    fn worker_status(&self) -> WorkerStatus {
         let health = self.health();
-        Presence {
+        WorkerStatus {
             running: (self.concurrency - self.slots.available_permits()) as u64,
             down: health.breaker.looks_down(health.any_success),
             last_error: health.last_error(),
         }
     }
 
-    async fn announce(&self, worker: &Token, presence: &Presence) -> anyhow::Result<()> {
+    async fn announce(&self, worker: &Token, worker_status: &WorkerStatus) -> anyhow::Result<()> {
         let since_success = self.health().breaker.last_success().map(|at| at.elapsed());
-        let heard = self.records.announce(worker, presence, since_success).await?;
+        let heard = self.records.announce(worker, worker_status, since_success).await?;
         self.health().any_success =
             heard.since_success.and_then(|since| Instant::now().checked_sub(since));
         if !heard.is_whole {
@@ -154,10 +155,10 @@ pub async fn heartbeat(routes: &[Arc<Route>], shared: &Shared) -> Infallible {
     loop {
         let mut announced = Ok(());
         for route in routes {
-            let presence = route.presence();
-            shared.metrics.presence(&route.name, &presence);
+            let worker_status = route.worker_status();
+            shared.metrics.worker_status(&route.name, &worker_status);
             if announced.is_ok() {
-                announced = route.announce(&worker, &presence).await;
+                announced = route.announce(&worker, &worker_status).await;
             }
         }
         shared.readiness.report(REDIS, &announced);

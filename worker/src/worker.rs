@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::Parser;
 use futures_util::future::join_all;
-use hookonce_core::config::{self, Config, Name};
-use hookonce_core::monitor::{self, Readiness};
-use hookonce_core::process::{self, Flags};
-use hookonce_core::streams::{NATS, StoppedCopies, Stream, Streams};
+use hookonce_config::Config;
+use hookonce_core::values::Name;
 use hookonce_records::{REDIS, Redis};
+use hookonce_service::monitor::Readiness;
+use hookonce_service::process::Flags;
+use hookonce_service::{monitor, process};
+use hookonce_streams::{NATS, StoppedCopies, Stream, Streams};
 use prometheus_client::registry::Registry;
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -87,7 +89,7 @@ impl Worker {
         let targets = self.targets(config)?;
         let mut registry = Registry::default();
         let shared = Shared {
-            redis: Redis::new(&config.redis)?,
+            redis: Redis::new(&config.redis.url, config.redis.ca.as_ref())?,
             readiness: Readiness::new(&[NATS, REDIS]),
             metrics: Metrics::new(&mut registry),
             deliveries: TaskTracker::new(),
@@ -114,7 +116,7 @@ impl Worker {
         tokio::select! {
             () = work(&routes, &shared, config.drain()) => Ok(()),
             never = heartbeat(&routes, &shared) => match never {},
-            never = streams.upkeep(config, &shared.readiness) => match never {},
+            never = streams.reconcile(config, &shared.readiness) => match never {},
             (_, never) = async { tokio::join!(housekeeping, janitor.run()) } => match never {},
         }
     }
@@ -127,7 +129,7 @@ impl Worker {
 
     fn targets(&self, config: &Config) -> anyhow::Result<Vec<(Name, Target)>> {
         for name in self.handlers.keys() {
-            let names_it = |destination: &config::Destination| matches!(destination.target(), Ok(config::Target::Handler(wanted)) if wanted == name);
+            let names_it = |destination: &hookonce_config::Destination| matches!(destination.target(), Ok(hookonce_config::Target::Handler(wanted)) if wanted == name);
             ensure!(
                 config.destinations.values().any(names_it),
                 "no destination has `handler = {name:?}`; add one to the config"

@@ -5,13 +5,13 @@
 //! any event from before the last backfill may have run.
 
 use hookonce_core::id::Token;
-use hookonce_core::streams::Stream;
+use hookonce_streams::Stream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::Admin;
-use crate::standing::Standings;
+use crate::lookup::DeliveryLookup;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -22,7 +22,7 @@ struct Note {
 
 pub struct Backfill<'a> {
     admin: &'a Admin,
-    standings: &'a Standings<'a>,
+    lookup: &'a DeliveryLookup<'a>,
     /// `None` if NATS had no room for the stream that holds it.
     subject: Option<String>,
     next: Note,
@@ -30,22 +30,22 @@ pub struct Backfill<'a> {
 }
 
 impl<'a> Backfill<'a> {
-    pub async fn read(admin: &'a Admin, standings: &'a Standings<'a>) -> anyhow::Result<Self> {
+    pub async fn read(admin: &'a Admin, lookup: &'a DeliveryLookup<'a>) -> anyhow::Result<Self> {
         let streams = &admin.streams;
-        let subject = streams.subject(Stream::Copies, &format!("backfill.{}", standings.name));
+        let subject = streams.subject(Stream::Copies, &format!("backfill.{}", lookup.name));
         let subject = streams.has_copies().await?.then_some(subject);
         let mut next = Note { token: Token::random(), at: Timestamp::now(), doubtful_before: None };
         if let Some(subject) = &subject
             && let Some(raw) = streams.raw(Stream::Copies, 1, Some(subject)).await?
             && let Ok(last) = serde_json::from_slice::<Note>(&raw.payload)
         {
-            let in_redis = standings.records.last_backfill().await?;
+            let in_redis = lookup.records.last_backfill().await?;
             next = match in_redis.as_deref() == Some(last.token.as_str()) {
                 true => Note { at: next.at, ..last },
                 false => Note { doubtful_before: Some(last.at), ..next },
             };
         }
-        Ok(Self { admin, standings, subject, next, written: OnceCell::new() })
+        Ok(Self { admin, lookup, subject, next, written: OnceCell::new() })
     }
 
     /// For an event that the destination was never owed, and has no record of.
@@ -57,7 +57,7 @@ impl<'a> Backfill<'a> {
     pub async fn note(&self) -> anyhow::Result<()> {
         let Some(subject) = self.subject.clone() else { return Ok(()) };
         let write = || async {
-            self.standings.records.set_last_backfill(&self.next.token).await?;
+            self.lookup.records.set_last_backfill(&self.next.token).await?;
             let note = serde_json::to_vec(&self.next)?.into();
             self.admin.streams.jetstream().publish(subject, note).await?.await?;
             anyhow::Ok(())

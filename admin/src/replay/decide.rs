@@ -21,7 +21,7 @@ pub enum Skip {
 }
 
 /// What the person asked for.
-pub struct Wish {
+pub struct ReplayOptions {
     pub by_id: bool,
     pub only_dead: bool,
     /// Takes unknown outcomes even though they are not named.
@@ -31,7 +31,7 @@ pub struct Wish {
 }
 
 /// What is known of the delivery.
-pub struct Case {
+pub struct ReplayFacts {
     /// `None` if the event was never owed to the destination.
     pub state: Option<DeliveryState>,
     /// The destination's `sources` and `types` take the event.
@@ -42,7 +42,7 @@ pub struct Case {
     pub generation: Option<Token>,
 }
 
-impl Case {
+impl ReplayFacts {
     pub fn is_owed(&self) -> bool {
         matches!(self.state, Some(Pending | Processing | Failed))
     }
@@ -53,20 +53,20 @@ impl Case {
     }
 }
 
-pub fn decide(case: &Case, wish: &Wish) -> Result<(), Skip> {
-    let force = wish.generation.is_some();
+pub fn decide(case: &ReplayFacts, options: &ReplayOptions) -> Result<(), Skip> {
+    let force = options.generation.is_some();
     match case.state {
         // A replay was cut short, or a server has gone back in time. One more copy does no harm
         // in the first case, and is the only one in the second.
         _ if case.is_owed() && !case.may_be_stranded => Err(Skip::Owed),
-        Some(Completed) if !force || wish.only_dead => Err(Skip::Completed),
-        Some(Expired) if !force || wish.only_dead => Err(Skip::Expired),
-        Some(Discarded) if !wish.by_id => Err(Skip::Discarded),
+        Some(Completed) if !force || options.only_dead => Err(Skip::Completed),
+        Some(Expired) if !force || options.only_dead => Err(Skip::Expired),
+        Some(Discarded) if !options.by_id => Err(Skip::Discarded),
         None if !case.is_wanted => Err(Skip::NotWanted),
-        _ if force && case.generation == wish.generation => Err(Skip::AlreadyReplayed),
+        _ if force && case.generation == options.generation => Err(Skip::AlreadyReplayed),
         _ if case.reason == Some(Reason::Unknown)
             && !case.is_finished()
-            && !(wish.by_id || wish.unknown) =>
+            && !(options.by_id || options.unknown) =>
         {
             Err(Skip::Unknown)
         }
@@ -81,49 +81,63 @@ mod tests {
     #[test]
     fn each_state_is_replayed_only_when_asked_for_clearly_enough() {
         let key = Token::random();
-        let case = |state| Case {
+        let case = |state| ReplayFacts {
             state,
             is_wanted: true,
             may_be_stranded: false,
             reason: None,
             generation: None,
         };
-        let lettered =
-            |state, reason| Case { may_be_stranded: true, reason: Some(reason), ..case(state) };
-        let range = Wish { by_id: false, only_dead: false, unknown: false, generation: None };
-        let by_id = Wish { by_id: true, only_dead: false, unknown: false, generation: None };
-        let forced =
-            Wish { by_id: false, only_dead: false, unknown: false, generation: Some(key.clone()) };
-        let forced_dead =
-            Wish { by_id: false, only_dead: true, unknown: false, generation: Some(key.clone()) };
-        let in_bulk = Wish { by_id: false, only_dead: true, unknown: true, generation: None };
+        let dead_lettered = |state, reason| ReplayFacts {
+            may_be_stranded: true,
+            reason: Some(reason),
+            ..case(state)
+        };
+        let range =
+            ReplayOptions { by_id: false, only_dead: false, unknown: false, generation: None };
+        let by_id =
+            ReplayOptions { by_id: true, only_dead: false, unknown: false, generation: None };
+        let forced = ReplayOptions {
+            by_id: false,
+            only_dead: false,
+            unknown: false,
+            generation: Some(key.clone()),
+        };
+        let forced_dead = ReplayOptions {
+            by_id: false,
+            only_dead: true,
+            unknown: false,
+            generation: Some(key.clone()),
+        };
+        let in_bulk =
+            ReplayOptions { by_id: false, only_dead: true, unknown: true, generation: None };
 
         let rows = [
             (case(Some(Pending)), &forced, Err(Skip::Owed)),
             (case(Some(Processing)), &by_id, Err(Skip::Owed)),
             (case(Some(Failed)), &forced, Err(Skip::Owed)),
-            (lettered(Some(Failed), Reason::Refused), &range, Ok(())),
+            (dead_lettered(Some(Failed), Reason::Refused), &range, Ok(())),
             (case(Some(Completed)), &by_id, Err(Skip::Completed)),
             (case(Some(Completed)), &forced, Ok(())),
-            (lettered(Some(Completed), Reason::Refused), &forced_dead, Err(Skip::Completed)),
+            (dead_lettered(Some(Completed), Reason::Refused), &forced_dead, Err(Skip::Completed)),
             (case(Some(Expired)), &by_id, Err(Skip::Expired)),
             (case(Some(Expired)), &forced, Ok(())),
             (case(Some(Discarded)), &forced, Err(Skip::Discarded)),
             (case(Some(Discarded)), &by_id, Ok(())),
-            (lettered(Some(Dead), Reason::Exhausted), &range, Ok(())),
-            (lettered(Some(Dead), Reason::Unknown), &forced, Err(Skip::Unknown)),
-            (lettered(Some(Dead), Reason::Unknown), &by_id, Ok(())),
-            (lettered(Some(Dead), Reason::Unknown), &in_bulk, Ok(())),
+            (dead_lettered(Some(Dead), Reason::Exhausted), &range, Ok(())),
+            (dead_lettered(Some(Dead), Reason::Unknown), &forced, Err(Skip::Unknown)),
+            (dead_lettered(Some(Dead), Reason::Unknown), &by_id, Ok(())),
+            (dead_lettered(Some(Dead), Reason::Unknown), &in_bulk, Ok(())),
             (case(None), &range, Ok(())),
-            (Case { is_wanted: false, ..case(None) }, &forced, Err(Skip::NotWanted)),
+            (ReplayFacts { is_wanted: false, ..case(None) }, &forced, Err(Skip::NotWanted)),
             (
-                Case { generation: Some(key), ..case(Some(Completed)) },
+                ReplayFacts { generation: Some(key), ..case(Some(Completed)) },
                 &forced,
                 Err(Skip::AlreadyReplayed),
             ),
         ];
-        for (row, (case, wish, expected)) in rows.into_iter().enumerate() {
-            assert_eq!(decide(&case, wish), expected, "row {row}");
+        for (row, (case, options, expected)) in rows.into_iter().enumerate() {
+            assert_eq!(decide(&case, options), expected, "row {row}");
         }
     }
 }

@@ -12,16 +12,16 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use hookonce_core::id::{EventId, Token};
-use hookonce_core::streams::{Message, Origin, Stream};
 use hookonce_records::{Record, State};
+use hookonce_streams::{Message, Origin, Stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::decide::Skip;
-use self::decide::{Case, Wish, decide};
+use self::decide::{ReplayFacts, ReplayOptions, decide};
 use self::{backfill::Backfill, select::Candidate};
 use crate::input::{self, given};
-use crate::standing::Standings;
+use crate::lookup::DeliveryLookup;
 use crate::stored::Found;
 use crate::{Admin, DeliveryState, Error, Moment, Result};
 
@@ -114,17 +114,17 @@ impl Admin {
             return Err(Error::invalid("`copy` goes with `force` and one id"));
         }
         let (by_id, unknown) = (request.ids.is_some(), request.include_unknown);
-        let wish = Wish { by_id, only_dead: request.dead, unknown, generation };
+        let options = ReplayOptions { by_id, only_dead: request.dead, unknown, generation };
 
-        let standings = self.standings(&name).await?;
-        let (candidates, missing) = self.select(request, destination, &standings).await?;
-        let backfill = Backfill::read(self, &standings).await?;
+        let lookup = self.lookup(&name).await?;
+        let (candidates, missing) = self.select(request, destination, &lookup).await?;
+        let backfill = Backfill::read(self, &lookup).await?;
         let total = candidates.len() + missing.len();
         let mut done = Replayed { ids: request.dry_run.then(Vec::new), ..Replayed::default() };
         missing.into_iter().for_each(|id| done.count(id, Err(Skip::NotStored)));
         for candidate in candidates {
             let outcome =
-                self.replay_one(&standings, &backfill, &candidate, &wish, request.dry_run).await;
+                self.replay_one(&lookup, &backfill, &candidate, &options, request.dry_run).await;
             let stopped =
                 || format!("stopped after replaying {}; nothing is lost{advice}", done.replayed);
             let outcome = outcome.with_context(stopped)?;
@@ -136,24 +136,24 @@ impl Admin {
 
     async fn replay_one(
         &self,
-        standings: &Standings<'_>,
+        lookup: &DeliveryLookup<'_>,
         backfill: &Backfill<'_>,
         candidate: &Candidate,
-        wish: &Wish,
+        options: &ReplayOptions,
         dry_run: bool,
     ) -> anyhow::Result<std::result::Result<(), Skip>> {
         let id = candidate.occurrence;
         // Letters first: the record is then at least as new as any letter that gets deleted.
-        let letters = self.letters(&standings.name, id).await?;
-        let record = standings.records.get(id).await?;
+        let letters = self.letters(&lookup.name, id).await?;
+        let record = lookup.records.get(id).await?;
         let record = record.filter(|record| record.state != State::Pending);
         let letter = letters.last().map(|found| &found.message);
         let mut state =
-            standings.state(id, candidate.addressed, record.as_ref(), letter.is_some()).await?;
+            lookup.state(id, candidate.addressed, record.as_ref(), letter.is_some()).await?;
         if let Some(record) = &record
             && letter.is_none()
-            && (wish.generation.is_some() || wish.by_id)
-            && standings.is_reopened(id, record).await?
+            && (options.generation.is_some() || options.by_id)
+            && lookup.is_reopened(id, record).await?
         {
             state = Some(DeliveryState::Pending);
         }
@@ -162,13 +162,13 @@ impl Admin {
         }
 
         let letter_says = letter.and_then(|message| message.letter.as_ref());
-        let case = Case {
+        let case = ReplayFacts {
             state,
             is_wanted: candidate.is_wanted,
             may_be_stranded: letter.is_some()
-                || wish.by_id
+                || options.by_id
                     && record.is_some()
-                    && !standings.has_message(id, candidate.addressed).await?,
+                    && !lookup.has_message(id, candidate.addressed).await?,
             reason: (record.as_ref().and_then(|record| record.reason))
                 .or(letter_says.map(|letter| letter.reason)),
             generation: match &record {
@@ -176,7 +176,7 @@ impl Admin {
                 None => letter.and_then(|message| message.origin.clone()?.generation),
             },
         };
-        let decision = decide(&case, wish);
+        let decision = decide(&case, options);
         if dry_run {
             return Ok(decision);
         }
@@ -186,7 +186,7 @@ impl Admin {
             let Some((event, sequence)) = body else { return Ok(Err(Skip::NotStored)) };
             if candidate.addressed.is_none() {
                 backfill.note().await?;
-                standings.records.place_all(std::slice::from_ref(&candidate.arrival)).await?;
+                lookup.records.place_all(std::slice::from_ref(&candidate.arrival)).await?;
             }
             // Only a verdict is named. A lock's token turns into one when its attempt ends.
             let verdict = record.filter(|_| !case.is_owed()).map(|record| record.token);
@@ -194,12 +194,12 @@ impl Admin {
                 sequence,
                 opened: id.opened,
                 reopens: Some(verdict.unwrap_or_else(Token::random)),
-                generation: wish.generation.clone().or(case.generation.clone()),
+                generation: options.generation.clone().or(case.generation.clone()),
             };
             // A fresh Msg-Id, as JetStream would drop a repeated one even if its first copy is gone.
             let cause = format!("replay.{}", Token::random());
             let copy = event.copy(origin, None);
-            self.streams.store_retry(&standings.name, &cause, &copy).await?;
+            self.streams.store_retry(&lookup.name, &cause, &copy).await?;
         }
         if decision.is_ok() || case.is_finished() {
             for letter in &letters {

@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use hookonce_config::Destination;
 use hookonce_core::arrival::Arrival;
-use hookonce_core::config::Destination;
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_core::streams::{Message, Stream};
+use hookonce_streams::{Message, Stream};
 
-use crate::input::{self, Filter};
-use crate::standing::Standings;
+use crate::input::{self, EventSelection};
+use crate::lookup::DeliveryLookup;
 use crate::{Admin, Error, Replay, Result, stored::Found};
 
 const MAX_IDS: usize = 1000;
@@ -21,7 +21,7 @@ pub struct Candidate {
     pub chosen: Option<Box<Message>>,
     /// Where a copy was seen.
     pub at: (Stream, u64),
-    /// See [`Standings::addressed`].
+    /// See [`DeliveryLookup::addressed`].
     pub addressed: Option<u64>,
     pub is_wanted: bool,
 }
@@ -32,10 +32,14 @@ impl Admin {
         &self,
         request: &Replay,
         destination: &Destination,
-        standings: &Standings<'_>,
+        lookup: &DeliveryLookup<'_>,
     ) -> Result<(Vec<Candidate>, Vec<EventId>)> {
-        let filter =
-            Filter::new(&request.source, &request.event_type, request.since, request.until)?;
+        let filter = EventSelection::new(
+            &request.source,
+            &request.event_type,
+            request.since,
+            request.until,
+        )?;
         if let Some(source) = &filter.source {
             self.config.source(source).map_err(Error::not_found)?;
         }
@@ -43,10 +47,8 @@ impl Admin {
         let mut consider = |found: Found, chosen: Option<Message>| {
             let envelope = &chosen.as_ref().unwrap_or(&found.message).envelope;
             let (event_type, action) = (envelope.event_type.as_deref(), envelope.action.as_deref());
-            let (addressed, is_wanted) = (
-                standings.addressed(&found),
-                destination.wants(&envelope.source, event_type, action),
-            );
+            let (addressed, is_wanted) =
+                (lookup.addressed(&found), destination.wants(&envelope.source, event_type, action));
             let is_meant = request.ids.is_some() || found.stream == Stream::Dead;
             if (is_meant || is_wanted || addressed.is_some()) && filter.matches(envelope) {
                 candidates.push(Candidate {
@@ -70,7 +72,7 @@ impl Admin {
                 for wanted in ids {
                     // An event's id means its dead occurrences too.
                     if wanted.opened.is_none() && request.copy.is_none() {
-                        let letters = self.letters_of_event(&standings.name, wanted.id).await?;
+                        let letters = self.letters_of_event(&lookup.name, wanted.id).await?;
                         letters.into_iter().for_each(|letter| consider(letter, None));
                     }
                     let chosen = match request.copy {
@@ -100,7 +102,7 @@ impl Admin {
                     .await?;
                 }
                 // For a stretch of time too, as a letter outlives its event's place in Events.
-                let subjects = [self.streams.letters_subject(&standings.name)];
+                let subjects = [self.streams.letters_subject(&lookup.name)];
                 let range = self.sequences(Stream::Dead).await?;
                 self.each_header(Stream::Dead, &subjects, range, |found| consider(found, None))
                     .await?;
@@ -111,7 +113,7 @@ impl Admin {
                 ));
             }
         }
-        Ok((distinct(candidates, standings).await?, missing))
+        Ok((distinct(candidates, lookup).await?, missing))
     }
 }
 
@@ -119,14 +121,14 @@ impl Admin {
 /// by its content, as in a backfill, its windows are worked out here as a worker would.
 async fn distinct(
     candidates: Vec<Candidate>,
-    standings: &Standings<'_>,
+    lookup: &DeliveryLookup<'_>,
 ) -> anyhow::Result<Vec<Candidate>> {
     let (mut distinct, mut seen, mut opened) = (Vec::new(), HashSet::new(), HashMap::new());
     for mut candidate in candidates {
         let copy = &candidate.arrival;
         if let Some(window) = copy.window.filter(|_| candidate.at.0 == Stream::Events) {
             let is_open = |(at, _): &&(jiff::Timestamp, _)| copy.received_at < *at + window.length;
-            match standings.records.window_of(copy).await? {
+            match lookup.records.window_of(copy).await? {
                 Some(placed) => candidate.occurrence = placed.occurrence,
                 None => match opened.get(&copy.id).filter(is_open) {
                     Some((_, occurrence)) => candidate.occurrence = *occurrence,

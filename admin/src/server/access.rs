@@ -8,7 +8,8 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use hookonce_core::{config, id::framed_hash, problem::Problem};
+use hookonce_core::id::framed_hash;
+use hookonce_core::problem::Problem;
 use http::{HeaderMap, StatusCode, header};
 use secrecy::ExposeSecret;
 use serde::Serialize;
@@ -29,7 +30,7 @@ pub struct Tokens(Vec<([u8; 32], Role)>);
 
 impl Tokens {
     /// Those in the config, and `extra` as one more that may change things.
-    pub fn new(config: &config::Admin, extra: Option<&str>) -> anyhow::Result<Self> {
+    pub fn new(config: &hookonce_config::Admin, extra: Option<&str>) -> anyhow::Result<Self> {
         ensure!(
             config.token.is_some() || extra.is_some(),
             r#"admin.token is required; add `token = {{ env = "ADMIN_TOKEN" }}` under [admin], and make one with `openssl rand -hex 32`"#

@@ -3,7 +3,8 @@
 
 use axum::extract::State;
 use axum::response::IntoResponse;
-use hookonce_core::{monitor, streams::Stream};
+use hookonce_service::monitor;
+use hookonce_streams::Stream;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
 
@@ -25,7 +26,7 @@ pub async fn scrape(State(server): State<Shared>) -> Result<impl IntoResponse> {
     let admin = server.admin()?;
     let lag = admin.lag_in_jetstream().await?;
     let mut streams = Vec::new();
-    for stream in Stream::ALL {
+    for stream in Stream::WORK {
         let found = admin.streams.get(stream).await?;
         let (state, config) = (&found.cached_info().state, &found.cached_info().config);
         let usage = [state.messages.cast_signed(), state.bytes.cast_signed(), config.max_bytes];

@@ -12,11 +12,11 @@ use std::time::Duration;
 use anyhow::anyhow;
 use axum::response::Response;
 use axum::{Router, middleware, routing::get};
-use hookonce_core::config::Config;
-use hookonce_core::monitor::Readiness;
+use hookonce_config::Config;
 use hookonce_core::problem::Problem;
-use hookonce_core::streams::{NATS, Streams};
 use hookonce_records::Redis;
+use hookonce_service::monitor::Readiness;
+use hookonce_streams::{NATS, Streams};
 use http::{HeaderValue, StatusCode, header};
 use tokio::{net::TcpListener, sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
@@ -51,7 +51,7 @@ pub async fn serve(
     listener: TcpListener,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let redis = Redis::new(&config.redis)?;
+    let redis = Redis::new(&config.redis.url, config.redis.ca.as_ref())?;
     let readiness = Readiness::new(&[NATS]);
     let requests = Semaphore::new(MAX_REQUESTS);
     let server = Arc::new(Server { tokens, admin: OnceLock::new(), requests });
@@ -72,7 +72,7 @@ pub async fn serve(
     let connect = async {
         let streams = Streams::open(config, &readiness).await?;
         let admin = server.admin.get_or_init(|| Admin::new(config, streams, redis));
-        match admin.streams.upkeep(config, &readiness).await {}
+        match admin.streams.reconcile(config, &readiness).await {}
     };
     let serving =
         axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());

@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 
 use hookonce_admin::Tokens;
-use hookonce_core::{config::Config, id::Token, process::listen};
+use hookonce_config::Config;
+use hookonce_core::id::Token;
+use hookonce_service::process::listen;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 

@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use hookonce_core::config::{Config, Nats, Redis};
-use hookonce_core::process::Flags;
+use hookonce_config::{Config, Nats, Redis};
+use hookonce_service::process::Flags;
 use serde::{Deserialize, Serialize};
 
 pub struct Folder(PathBuf);

@@ -5,9 +5,9 @@ pub mod folder;
 mod server;
 
 use anyhow::Context;
-use hookonce_core::config::{Config, Destination, Target};
-use hookonce_core::process::{Flags, stop_signal};
+use hookonce_config::{Config, Destination, Target};
 use hookonce_core::text::printable;
+use hookonce_service::process::{Flags, stop_signal};
 use hookonce_worker::{Event, Worker};
 use tracing::info;
 

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 /// server outlives `hookonce dev`, however that ends.
 const LEASHED: &str = r#"exec 3<&0; (read -r line <&3; kill 0) & exec "$@" </dev/null 3<&-"#;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     program: &'static str,
@@ -78,7 +78,7 @@ impl Server {
             }
         };
         tokio::select! {
-            connected = timeout(PATIENCE, connects) => connected.map_err(|_| anyhow!("{program} did not start; see {}", self.log.display())),
+            connected = timeout(TIMEOUT, connects) => connected.map_err(|_| anyhow!("{program} did not start; see {}", self.log.display())),
             died = self.died() => Err(died),
         }
     }
@@ -96,7 +96,7 @@ impl Server {
 
     pub async fn stop(mut self) -> anyhow::Result<()> {
         drop(self.leash.take());
-        timeout(PATIENCE, self.child.wait()).await??;
+        timeout(TIMEOUT, self.child.wait()).await??;
         Ok(())
     }
 }

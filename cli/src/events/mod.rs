@@ -5,7 +5,8 @@ mod story;
 use std::io::{IsTerminal, stdout};
 
 use hookonce_admin::{EventQuery, Page, Summary};
-use hookonce_core::{process::Flags, text::printable};
+use hookonce_core::text::printable;
+use hookonce_service::process::Flags;
 
 use crate::output::{Output, more, or_dash, table, time, word, write};
 use crate::{admin::connect, filter::Filter};

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use hookonce_admin::{Admin, DestinationLag};
-use hookonce_core::process::Flags;
 use hookonce_core::text::{causes, printable};
+use hookonce_service::process::Flags;
 use tokio::time::sleep;
 
 use self::trend::{Trend, drains_in};

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use hookonce_core::client::strip_hop_by_hop_but;
+use hookonce_core::headers::strip_hop_by_hop_but;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use crate::asked::depends_on;

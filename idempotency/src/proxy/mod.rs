@@ -12,11 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use hookonce_core::config::{self, Config, KeyStore};
-use hookonce_core::monitor::{self, Readiness};
-use hookonce_core::process::listen;
+use hookonce_config::{Config, KeyStore};
 use hookonce_records::Redis;
-use hookonce_records::keys::{Held, Keys};
+use hookonce_records::keys::{Held, IdempotencyStore};
+use hookonce_service::monitor;
+use hookonce_service::monitor::Readiness;
+use hookonce_service::process::listen;
 use http::HeaderMap;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -27,18 +28,22 @@ use crate::{guard::Guard, key, metrics::Metrics};
 
 pub struct Proxy {
     name: String,
-    settings: config::Proxy,
+    settings: hookonce_config::Proxy,
     guard: Arc<Guard>,
     upstream: Arc<Upstream>,
 }
 
 /// The store of `[proxies.{name}]`. It connects on first use.
-pub fn keys(config: &Config, name: &str) -> anyhow::Result<Keys> {
+pub fn keys(config: &Config, name: &str) -> anyhow::Result<IdempotencyStore> {
     match &config.proxy(name)?.1.store {
-        KeyStore::Redis => Ok(Keys::in_redis(&Redis::new(&config.redis)?, &config.namespace, name)),
+        KeyStore::Redis => Ok(IdempotencyStore::in_redis(
+            &Redis::new(&config.redis.url, config.redis.ca.as_ref())?,
+            &config.namespace,
+            name,
+        )),
         KeyStore::Postgres { url, ca } => {
             let setting = format!("proxies.{name}.store");
-            Keys::in_postgres(&setting, url, ca.as_ref(), &config.namespace, name)
+            IdempotencyStore::in_postgres(&setting, url, ca.as_ref(), &config.namespace, name)
         }
     }
 }
@@ -92,7 +97,7 @@ impl Proxy {
     }
 }
 
-async fn watch(keys: &Keys, readiness: &Readiness) -> Infallible {
+async fn watch(keys: &IdempotencyStore, readiness: &Readiness) -> Infallible {
     let mut warned = Vec::new();
     loop {
         let checked = keys.check().await;

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use axum::body::Bytes;
-use hookonce_core::client::{Client, client};
 use hookonce_providers::Certificate;
+use hookonce_service::client::{Client, client};
 use http::{StatusCode, Uri, header::USER_AGENT, uri::Scheme};
 use http_body_util::{BodyExt, Empty, Limited};
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
 /// Includes the wait for a turn.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SIZE: usize = 64 * 1024;
 const CAPACITY: usize = 16;
 /// So that a certificate which PayPal withdraws stops being trusted.
@@ -40,11 +40,7 @@ struct Cached {
 impl Certificates {
     /// Trusts `ca` alone, or else the system's authorities.
     pub fn new(ca: Option<&[u8]>) -> anyhow::Result<Self> {
-        Ok(Self {
-            client: client(PATIENCE, ca)?,
-            cache: Mutex::default(),
-            turn: Default::default(),
-        })
+        Ok(Self { client: client(TIMEOUT, ca)?, cache: Mutex::default(), turn: Default::default() })
     }
 
     /// Logs why, when there is none to be had.
@@ -59,7 +55,7 @@ impl Certificates {
                 None => Ok(self.keep(url, self.download(url).await?)),
             }
         };
-        (timeout(PATIENCE, in_turn).await.unwrap_or_else(|_| Err(anyhow!("no answer in 5 s"))))
+        (timeout(TIMEOUT, in_turn).await.unwrap_or_else(|_| Err(anyhow!("no answer in 5 s"))))
             .inspect_err(|error| warn!(%url, "cannot download a certificate: {error:#}"))
             .ok()
     }

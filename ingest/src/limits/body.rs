@@ -6,7 +6,7 @@ use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::memory::{Claim, MEDIUM, Memory};
+use super::memory::{MEDIUM, Memory, MemoryPermit};
 use crate::refusal::Refusal;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -18,7 +18,7 @@ const LARGE_BLOCK: usize = 32 << 20;
 /// The claim lasts as long as the bytes do, which the NATS client may keep after we have answered.
 struct Claimed {
     bytes: Vec<u8>,
-    claim: Claim,
+    claim: MemoryPermit,
 }
 
 impl AsRef<[u8]> for Claimed {
@@ -37,7 +37,8 @@ async fn read(mut body: Body, limit: u64, memory: &Memory) -> Result<Bytes, Refu
     if most > limit {
         return Err(Refusal::TooLarge(limit));
     }
-    let mut read = Claimed { bytes: Vec::new(), claim: Claim::new(declared.unwrap_or(0) as usize) };
+    let mut read =
+        Claimed { bytes: Vec::new(), claim: MemoryPermit::new(declared.unwrap_or(0) as usize) };
     while let Some(frame) =
         timeout(LONGEST_PAUSE, body.frame()).await.map_err(|_| Refusal::TooSlow)?
     {

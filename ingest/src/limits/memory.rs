@@ -18,7 +18,7 @@ const FREE: usize = 64 * 1024;
 /// Bodies up to this size have a pool of their own, which larger ones cannot drain.
 pub(super) const MEDIUM: usize = MIB;
 /// In all, for one body. Waiting is better than a 503, as some providers never retry.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Memory {
     medium: Pool,
@@ -31,11 +31,11 @@ struct Pool {
 }
 
 /// One request's share, given back when it is dropped.
-pub struct Claim {
+pub struct MemoryPermit {
     is_large: bool,
     bytes: Option<OwnedSemaphorePermit>,
     pass: Option<OwnedSemaphorePermit>,
-    patience: Duration,
+    max_wait: Duration,
 }
 
 impl Default for Memory {
@@ -48,22 +48,22 @@ impl Default for Memory {
     }
 }
 
-impl Claim {
+impl MemoryPermit {
     /// Holds nothing yet. `expected` only chooses the pool.
     pub fn new(expected: usize) -> Self {
-        Self { is_large: expected > MEDIUM, bytes: None, pass: None, patience: PATIENCE }
+        Self { is_large: expected > MEDIUM, bytes: None, pass: None, max_wait: TIMEOUT }
     }
 
     /// For bytes that exist already, so that waiting would save nothing.
     pub async fn at_once(size: usize, memory: &Memory) -> Result<Self, Refusal> {
-        let mut claim = Self { patience: Duration::ZERO, ..Self::new(size) };
+        let mut claim = Self { max_wait: Duration::ZERO, ..Self::new(size) };
         claim.grow_to(size, memory).await.map(|()| claim)
     }
 
     pub async fn grow_to(&mut self, size: usize, memory: &Memory) -> Result<(), Refusal> {
         if size > MEDIUM && !self.is_large {
             // What is read so far stays charged to the old pool until the new one has room.
-            let mut large = Self { patience: self.patience, ..Self::new(size) };
+            let mut large = Self { max_wait: self.max_wait, ..Self::new(size) };
             large.take(size, &memory.large).await?;
             *self = large;
             return Ok(());
@@ -77,8 +77,8 @@ impl Claim {
             return Ok(());
         }
         let more = u32::try_from(size - held).map_err(|_| Refusal::Overloaded)?;
-        let (started, patience) = (Instant::now(), self.patience);
-        let granted = timeout(patience, async {
+        let (started, max_wait) = (Instant::now(), self.max_wait);
+        let granted = timeout(max_wait, async {
             tokio::select! {
                 biased;
                 Ok(more) = pool.bytes.clone().acquire_many_owned(more) => match &mut self.bytes {
@@ -91,7 +91,7 @@ impl Claim {
             }
         })
         .await;
-        self.patience = patience.saturating_sub(started.elapsed());
+        self.max_wait = max_wait.saturating_sub(started.elapsed());
         granted.map_err(|_| Refusal::Overloaded)
     }
 }
@@ -103,8 +103,8 @@ mod tests {
 
     use super::*;
 
-    async fn claim(size: usize, memory: &Memory) -> Result<Claim, Refusal> {
-        let mut claim = Claim::new(0);
+    async fn claim(size: usize, memory: &Memory) -> Result<MemoryPermit, Refusal> {
+        let mut claim = MemoryPermit::new(0);
         claim.grow_to(size, memory).await.map(|()| claim)
     }
 
@@ -118,7 +118,7 @@ mod tests {
         assert!(claim(MEDIUM, &memory).await.is_ok());
         assert_eq!(started.elapsed(), Duration::ZERO);
         assert!(matches!(claim(25 * MIB, &memory).await, Err(Refusal::Overloaded)));
-        assert_eq!(started.elapsed(), PATIENCE);
+        assert_eq!(started.elapsed(), TIMEOUT);
 
         drop(claims);
         assert!(claim(25 * MIB, &memory).await.is_ok());
@@ -128,7 +128,7 @@ mod tests {
     async fn half_read_bodies_that_fill_the_pool_all_finish() {
         let memory = Memory::default();
         let upload = async |_| {
-            let mut claim = Claim::new(25 * MIB);
+            let mut claim = MemoryPermit::new(25 * MIB);
             for size in 1..=25 {
                 claim.grow_to(size * MIB, &memory).await?;
                 sleep(Duration::from_millis(10)).await;

@@ -7,5 +7,5 @@ mod rate;
 
 pub use body::read_body;
 pub use connections::{Connection, Connections};
-pub use memory::{Claim, Memory};
-pub use rate::Allowance;
+pub use memory::{Memory, MemoryPermit};
+pub use rate::RateLimiter;

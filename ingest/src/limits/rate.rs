@@ -2,18 +2,18 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use hookonce_core::config::Rate;
+use hookonce_config::Rate;
 use tokio::time::Instant;
 
 use crate::refusal::Refusal;
 
-pub struct Allowance {
+pub struct RateLimiter {
     rate: Rate,
     /// When all that has been spent will have come back.
     full_at: Mutex<Instant>,
 }
 
-impl Allowance {
+impl RateLimiter {
     pub fn new(rate: Rate) -> Self {
         Self { rate, full_at: Mutex::new(Instant::now()) }
     }
@@ -41,10 +41,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn it_allows_a_burst_refills_evenly_and_saves_up_no_more_than_a_burst() {
-        let allowance = Allowance::new("3/m".to_owned().try_into().unwrap());
-        let spend_all = || (0..100).filter(|_| allowance.spend().is_ok()).count();
+        let rate_limiter = RateLimiter::new("3/m".to_owned().try_into().unwrap());
+        let spend_all = || (0..100).filter(|_| rate_limiter.spend().is_ok()).count();
         assert_eq!(spend_all(), 3);
-        let Err(Refusal::RateLimited { wait, .. }) = allowance.spend() else { panic!("allowed") };
+        let Err(Refusal::RateLimited { wait, .. }) = rate_limiter.spend() else {
+            panic!("allowed")
+        };
         assert_eq!(wait, Duration::from_secs(20));
         advance(wait).await;
         assert_eq!(spend_all(), 1);

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::config::Name;
 use crate::id::{EventId, Occurrence};
+use crate::values::Name;
 
 /// A copy as it stands in Events.
 #[derive(Clone, Debug)]
@@ -49,4 +49,9 @@ impl Digest {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// How long a finished event's later copies are stopped: as long as NATS or the provider can bring one.
+pub fn remembered_for(retention: Duration, dedup_window: Duration) -> Duration {
+    retention.max(dedup_window)
 }

@@ -2,23 +2,33 @@
 
 use std::{fmt, str::FromStr};
 
-use hookonce_providers::Key;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+/// What makes two requests to one source the same event.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum DedupKey {
+    Id(String),
+    /// A hash of an id that is too long or not text.
+    HashedId([u8; 32]),
+    /// A hash of the type and body.
+    Content([u8; 32]),
+    AlwaysNew,
+}
 
 /// The same for every copy of an event. It is the `Nats-Msg-Id` and names the event's records.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct EventId(#[serde(with = "hex")] [u8; 32]);
 
 impl EventId {
-    pub fn new(source: &str, key: &Key) -> Self {
+    pub fn new(source: &str, key: &DedupKey) -> Self {
         let source = source.as_bytes();
         Self(match key {
-            Key::Id(id) => framed_hash([source, b"id", id.as_bytes()]),
-            Key::HashedId(digest) | Key::Content(digest) => {
+            DedupKey::Id(id) => framed_hash([source, b"id", id.as_bytes()]),
+            DedupKey::HashedId(digest) | DedupKey::Content(digest) => {
                 framed_hash([source, b"content", digest])
             }
-            Key::AlwaysNew => framed_hash([source, b"new", &random::<16>()]),
+            DedupKey::AlwaysNew => framed_hash([source, b"new", &random::<16>()]),
         })
     }
 
@@ -153,7 +163,7 @@ mod tests {
     use super::*;
 
     fn id(source: &str, id: &str) -> EventId {
-        EventId::new(source, &Key::Id(id.into()))
+        EventId::new(source, &DedupKey::Id(id.into()))
     }
 
     // Records are stored under these, so a change here would run old events again.
@@ -169,7 +179,7 @@ mod tests {
             "7b8c73012ca46445741bf802d562150235af6e79128e7b769042e3274ba841fd"
         );
         assert_eq!(
-            EventId::new("stripe", &Key::Content([7; 32])).to_string(),
+            EventId::new("stripe", &DedupKey::Content([7; 32])).to_string(),
             "933256d4266b6c970628a5fed1ce55c59ffebf2ca4e61f90b070d1105a1b24aa"
         );
     }
@@ -177,12 +187,15 @@ mod tests {
     #[test]
     fn parts_cannot_run_together() {
         assert_ne!(id("a", "idb"), id("aid", "b"));
-        assert_ne!(id("a", &"x".repeat(32)), EventId::new("a", &Key::Content([b'x'; 32])));
+        assert_ne!(id("a", &"x".repeat(32)), EventId::new("a", &DedupKey::Content([b'x'; 32])));
     }
 
     #[test]
     fn an_event_without_identity_is_always_new() {
-        assert_ne!(EventId::new("a", &Key::AlwaysNew), EventId::new("a", &Key::AlwaysNew));
+        assert_ne!(
+            EventId::new("a", &DedupKey::AlwaysNew),
+            EventId::new("a", &DedupKey::AlwaysNew)
+        );
     }
 
     #[test]

@@ -1,20 +1,17 @@
-//! What every hookonce process shares: config, event ids, the stream layout and telemetry.
+//! Ids, checked values, secrets and safe text. It depends on no other hookonce crate.
 //!
 //! Internal to hookonce: nothing here is a stable API.
 #![doc(hidden)]
 
 pub mod arrival;
-pub mod client;
-pub mod config;
+pub mod headers;
 pub mod id;
-pub mod monitor;
+pub mod key_rules;
+pub mod metrics;
+pub mod multipart;
 pub mod problem;
-pub mod process;
 pub mod reason;
-#[cfg(feature = "streams")]
-pub mod streams;
-pub mod telemetry;
+pub mod secret;
 pub mod text;
 pub mod tls;
-#[cfg(feature = "traces")]
-pub mod traces;
+pub mod values;

@@ -1,9 +1,10 @@
 //! Cutting a batch into events, within bounds.
 
+use hookonce_rules::json;
+use hookonce_rules::payload::Payload;
 use http::{HeaderName, HeaderValue};
 
-use crate::payload::Payload;
-use crate::{Rejection, json};
+use crate::Rejection;
 
 /// SendGrid's batches are the longest: 768 kB of events at about 200 bytes each.
 pub(crate) const MAX_ITEMS: usize = 10_000;

@@ -4,26 +4,17 @@
 //! is doubtful as an id counts as absent, and the content decides.
 
 use aws_lc_rs::digest::{Context, SHA256};
+use hookonce_core::id::DedupKey;
+use hookonce_rules::selector::{Fields, Selector, Selectors};
 use http::HeaderName;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::id_rule::Rule;
 use crate::scheme::{Scheme, Spec};
-use crate::selector::{Fields, Selector};
-use crate::{Selectors, Settings, SettingsError};
+use crate::{Settings, SettingsError};
 
 /// Ids and types travel in headers, so a longer id is hashed and a longer type is cut.
 const MAX_LEN: usize = 256;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Key {
-    Id(String),
-    /// A hash of an id that is too long or not text.
-    HashedId([u8; 32]),
-    /// A hash of the type and body.
-    Content([u8; 32]),
-    AlwaysNew,
-}
 
 /// What an event's key is made from.
 pub(crate) enum Basis {
@@ -34,7 +25,7 @@ pub(crate) enum Basis {
 }
 
 pub(crate) struct Identified {
-    pub key: Key,
+    pub key: DedupKey,
     pub fingerprint: u64,
     pub event_type: Option<String>,
     pub action: Option<String>,
@@ -115,9 +106,9 @@ impl Identifier {
         }
     }
 
-    fn key(&self, fields: &Fields<'_>, scheme: &dyn Scheme, event_type: &[u8]) -> Key {
+    fn key(&self, fields: &Fields<'_>, scheme: &dyn Scheme, event_type: &[u8]) -> DedupKey {
         let Rule::FirstOf(ids) = &self.rule else {
-            return Key::AlwaysNew;
+            return DedupKey::AlwaysNew;
         };
         let selected = select(ids, fields);
         let basis = if self.uses_preset_id {
@@ -126,15 +117,15 @@ impl Identifier {
             selected.map(Basis::Id)
         };
         let of_content =
-            |body| Key::Content(hash(b"content", self.content(fields, event_type, body)));
+            |body| DedupKey::Content(hash(b"content", self.content(fields, event_type, body)));
         match &basis {
             Some(Basis::Id(parts)) => match String::from_utf8(join(parts)) {
-                Ok(id) if id.len() <= MAX_LEN => Key::Id(id),
-                Ok(id) => Key::HashedId(hash(b"id", [id.as_bytes()])),
-                Err(id) => Key::HashedId(hash(b"id", [id.as_bytes()])),
+                Ok(id) if id.len() <= MAX_LEN => DedupKey::Id(id),
+                Ok(id) => DedupKey::HashedId(hash(b"id", [id.as_bytes()])),
+                Err(id) => DedupKey::HashedId(hash(b"id", [id.as_bytes()])),
             },
             Some(Basis::Hash(parts)) => of_content(parts.iter().map(Vec::as_slice).collect()),
-            None if fields.payload.bytes().is_empty() => Key::AlwaysNew,
+            None if fields.payload.bytes().is_empty() => DedupKey::AlwaysNew,
             None => of_content(fields.payload.content(&[])),
         }
     }

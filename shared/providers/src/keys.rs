@@ -14,9 +14,9 @@ pub(crate) type Message<'a> = [&'a [u8]];
 
 /// Never empty.
 #[derive(Clone)]
-pub(crate) struct Keys(Vec<hmac::Key>);
+pub(crate) struct HmacKeys(Vec<hmac::Key>);
 
-impl Keys {
+impl HmacKeys {
     /// The usual case: HMAC-SHA256, keyed with the text of each `secret`.
     pub fn take(settings: &mut Settings) -> Result<Self, SettingsError> {
         Ok(Self::from_text(HMAC_SHA256, &settings.take_secrets()?))

@@ -1,10 +1,11 @@
 //! Which HTTP methods a source takes, and what it says to the others.
 
+use hookonce_rules::form;
 use http::header::{ALLOW, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::scheme::Spec;
-use crate::{Rejection, Reply, Request, form};
+use crate::{Rejection, Reply, Request};
 
 pub(crate) fn carries_events(spec: &Spec, method: &Method) -> bool {
     method == Method::POST || spec.generic && matches!(*method, Method::PUT | Method::PATCH)

@@ -41,9 +41,9 @@ impl Preset {
         self.0.secret
     }
 
-    /// Whether [`Provider::sign_afresh`](crate::Provider::sign_afresh) can ever change anything.
-    pub fn signs_afresh(self) -> bool {
-        self.0.signs_afresh
+    /// Whether [`Provider::re_sign`](crate::Provider::re_sign) can ever change anything.
+    pub fn re_signs(self) -> bool {
+        self.0.re_signs
     }
 
     /// Whether a pattern in `types` can match, on a source with no `type` of its own.

@@ -2,17 +2,17 @@
 
 use std::fmt;
 
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::Fields;
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use crate::batch::Batch;
+use crate::header_policy::HeaderPolicy;
 use crate::identity::{Identified, Identifier};
-use crate::kept::Kept;
-use crate::payload::Payload;
 use crate::scheme::{Delivery, Scheme};
-use crate::selector::Fields;
 use crate::{
     Certificate, Preset, Received, Rejection, Request, Sample, SampleError, Settings,
     SettingsError, Verified, Webhook, decode_body, methods,
@@ -23,7 +23,7 @@ pub struct Provider {
     preset: Preset,
     scheme: Box<dyn Scheme>,
     identifier: Identifier,
-    kept: Kept,
+    kept: HeaderPolicy,
     max_body: u64,
     has_path_suffix: bool,
     warning: Option<String>,
@@ -41,7 +41,7 @@ impl Provider {
         settings.refuse_leftovers()?;
         let identifier = Identifier::new(&mut settings)?;
         let named = identifier.headers().cloned().chain(signature_header);
-        let kept = Kept::new(spec, named, &settings.forward_headers)?;
+        let kept = HeaderPolicy::new(spec, named, &settings.forward_headers)?;
         let Settings { preset, max_body, has_path_suffix, .. } = settings;
         Ok(Self { preset, scheme, identifier, kept, max_body, has_path_suffix, warning })
     }
@@ -141,7 +141,7 @@ impl Provider {
 
     /// Replaces the provider's signature headers where time, the new URL or a split has broken
     /// them. `url` is the destination's, with the query that it will be called with.
-    pub fn sign_afresh(
+    pub fn re_sign(
         &self,
         headers: &mut HeaderMap,
         url: &str,
@@ -149,7 +149,7 @@ impl Provider {
         split: bool,
         now: Timestamp,
     ) {
-        self.scheme.sign_afresh(Delivery { headers, url, body, split }, now);
+        self.scheme.re_sign(Delivery { headers, url, body, split }, now);
     }
 
     /// A correctly signed request, as this provider would send it.

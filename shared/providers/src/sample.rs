@@ -1,15 +1,16 @@
 //! Made-up requests, for trying a source without its provider.
 
 use bytes::Bytes;
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::{Fields, Selector};
+use hookonce_rules::{form, json};
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 use serde_json::Value;
 
 use crate::identity::Identifier;
-use crate::payload::Payload;
 use crate::scheme::Spec;
-use crate::selector::{Fields, Selector};
-use crate::{Request, form, header, json};
+use crate::{Request, header};
 
 /// The same sample always has the same identity.
 #[derive(Clone, Debug)]

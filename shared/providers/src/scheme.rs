@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::Fields;
 use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 
 use crate::batch::Batch;
 use crate::identity::Basis;
-use crate::payload::Payload;
-use crate::selector::Fields;
 use crate::{
     Certificate, Rejection, Reply, Request, SampleError, Settings, SettingsError, TypeFit,
 };
@@ -50,7 +50,7 @@ pub(crate) struct Spec {
     pub varies_on_retry: &'static [&'static [&'static str]],
     /// Whether the query is part of the content, for senders that put their data there.
     pub hashes_query: bool,
-    pub signs_afresh: bool,
+    pub re_signs: bool,
     pub max_body: u64,
     pub dedup_window: Duration,
     pub sample_type: &'static str,
@@ -76,7 +76,7 @@ impl Spec {
             type_fit: |_| TypeFit::Possible,
             varies_on_retry: &[],
             hashes_query: false,
-            signs_afresh: false,
+            re_signs: false,
             max_body: 5 * MIB,
             dedup_window: days(1),
             sample_type: "sample.created",
@@ -147,5 +147,5 @@ pub(crate) trait Scheme: Send + Sync {
     }
 
     /// Replaces signatures that the destination could no longer verify.
-    fn sign_afresh(&self, _delivery: Delivery<'_>, _now: Timestamp) {}
+    fn re_sign(&self, _delivery: Delivery<'_>, _now: Timestamp) {}
 }

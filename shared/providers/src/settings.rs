@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use hookonce_rules::selector::Selectors;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{HmacSettings, Identity, Preset, Selectors};
+use crate::{HmacSettings, Identity, Preset};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -6,7 +6,7 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::{SettingsError, header};
 
 /// The standard's three headers, under one of its two spellings.
@@ -22,7 +22,7 @@ pub(crate) const SVIX: Names =
     Names { id: "svix-id", timestamp: "svix-timestamp", signature: "svix-signature" };
 
 pub struct Signer {
-    pub(crate) keys: Keys,
+    pub(crate) keys: HmacKeys,
 }
 
 impl Signer {
@@ -38,7 +38,8 @@ impl Signer {
             |text: &str| Encoding::Base64.decode(text.strip_prefix("whsec_").unwrap_or(text));
         let problem =
             "must be \"whsec_\" followed by base64, such as `openssl rand -base64 32` prints";
-        let keys = Keys::decode(secrets, decode).ok_or_else(|| SettingsError::new(key, problem))?;
+        let keys =
+            HmacKeys::decode(secrets, decode).ok_or_else(|| SettingsError::new(key, problem))?;
         Ok(Self { keys })
     }
 

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use bytes::Bytes;
+use hookonce_core::id::DedupKey;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use crate::{Key, Reply};
+use crate::Reply;
 
 /// A request as it arrived, trusted in no way.
 #[derive(Clone)]
@@ -50,7 +51,7 @@ impl Verified {
 /// One event, as it is to be stored and delivered.
 #[derive(Clone)]
 pub struct Webhook {
-    pub key: Key,
+    pub key: DedupKey,
     /// The same for a true retry, and different for a changed copy.
     pub fingerprint: u64,
     pub event_type: Option<String>,

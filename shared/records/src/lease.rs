@@ -7,12 +7,12 @@ use hookonce_core::arrival::{Arrival, Digest};
 use hookonce_core::id::{Occurrence, Token};
 use hookonce_core::reason::Reason;
 
-use crate::script::{Ask, millis};
+use crate::script::{ScriptRequest, millis};
 use crate::{Record, Records, State};
 
 /// What a claim asks for.
 #[derive(Clone, Debug)]
-pub struct Terms {
+pub struct ClaimRequest {
     /// Fresh for each delivery, and the same when an unanswered claim is repeated.
     pub token: Token,
     /// Of the occurrence's first copy in Events, as far as the message knows.
@@ -39,7 +39,7 @@ pub enum Claim {
     /// Its worker vanished, and it may run again. Nothing has changed.
     Abandoned,
     /// Its worker vanished, and this claim marked it `DEAD`.
-    Buried(Record),
+    MarkedDead(Record),
     /// Not to be run now. If it is not final, `wait` is how long that holds.
     Found { record: Record, wait: Duration },
     /// Another copy of the event runs, or has run. Nothing has changed.
@@ -86,22 +86,26 @@ pub enum Verdict {
 }
 
 impl Records {
-    pub async fn claim(&self, id: Occurrence, terms: &Terms) -> anyhow::Result<Claim> {
-        let ask = Ask {
+    pub async fn claim(
+        &self,
+        id: Occurrence,
+        claim_request: &ClaimRequest,
+    ) -> anyhow::Result<Claim> {
+        let ask = ScriptRequest {
             step: "claim",
-            token: terms.token.as_str(),
-            seq: Some(terms.sequence),
-            digest: terms.digest.as_ref(),
-            copy: terms.arrival.as_ref().map(Into::into),
-            in_place: terms.in_place,
-            lease_ms: Some(millis(terms.lease)),
-            timeout_ms: Some(millis(terms.timeout)),
-            max_attempts: Some(terms.max_attempts),
-            hold: terms.hold,
-            take_over: terms.take_over,
-            reopens: terms.reopens.as_ref(),
-            generation: terms.generation.as_ref(),
-            ..Ask::default()
+            token: claim_request.token.as_str(),
+            seq: Some(claim_request.sequence),
+            digest: claim_request.digest.as_ref(),
+            copy: claim_request.arrival.as_ref().map(Into::into),
+            in_place: claim_request.in_place,
+            lease_ms: Some(millis(claim_request.lease)),
+            timeout_ms: Some(millis(claim_request.timeout)),
+            max_attempts: Some(claim_request.max_attempts),
+            hold: claim_request.hold,
+            take_over: claim_request.take_over,
+            reopens: claim_request.reopens.as_ref(),
+            generation: claim_request.generation.as_ref(),
+            ..ScriptRequest::default()
         };
         let answer = self.run(id, &ask, Arc::default()).await?;
         Ok(match (answer.word.as_str(), answer.record()) {
@@ -112,20 +116,21 @@ impl Records {
             ("claimed", Ok(record)) => Claim::Won(Lease {
                 records: self.clone(),
                 id,
-                length: terms.lease,
+                length: claim_request.lease,
                 record,
                 claimed: answer.stored.into(),
             }),
             ("copy", Ok(record)) => Claim::Copy(record),
             ("abandoned", _) => Claim::Abandoned,
-            ("buried", Ok(record)) => Claim::Buried(record),
+            ("buried", Ok(record)) => Claim::MarkedDead(record),
             (_, Ok(record)) => Claim::Found { record, wait: answer.wait },
         })
     }
 
     /// Undoes a claim that went unanswered and was not acted on, even if Redis has yet to run it.
     pub async fn hand_back(&self, id: Occurrence, token: &Token) -> anyhow::Result<()> {
-        let ask = Ask { step: "hand_back", token: token.as_str(), ..Ask::default() };
+        let ask =
+            ScriptRequest { step: "hand_back", token: token.as_str(), ..ScriptRequest::default() };
         self.run(id, &ask, Arc::default()).await.map(drop)
     }
 }
@@ -137,11 +142,11 @@ impl Lease {
     }
 
     pub async fn renew(&self) -> anyhow::Result<Ownership> {
-        let ask = Ask {
+        let ask = ScriptRequest {
             step: "renew",
             token: self.record.token.as_str(),
             lease_ms: Some(millis(self.length)),
-            ..Ask::default()
+            ..ScriptRequest::default()
         };
         let answer = self.records.run(self.id, &ask, self.claimed.clone()).await?;
         Ok(if answer.word == "owned" { Ownership::Owned(()) } else { Ownership::Lost })
@@ -156,21 +161,25 @@ impl Lease {
     ) -> anyhow::Result<Ownership<Record>> {
         let token = self.record.token.as_str();
         let output = Some(output).filter(|output| !output.is_empty());
-        let ask = Ask { step: "settle", token, status, output, ..Ask::default() };
+        let ask =
+            ScriptRequest { step: "settle", token, status, output, ..ScriptRequest::default() };
         let ask = match *verdict {
             Verdict::Completed { keep } => {
-                Ask { state: Some(State::Completed), keep_ms: Some(millis(keep)), ..ask }
+                ScriptRequest { state: Some(State::Completed), keep_ms: Some(millis(keep)), ..ask }
             }
-            Verdict::Failed { ref error, delay, refund } => Ask {
+            Verdict::Failed { ref error, delay, refund } => ScriptRequest {
                 state: Some(State::Failed),
                 error: Some(error),
                 delay_ms: Some(millis(delay)),
                 refund,
                 ..ask
             },
-            Verdict::Dead { ref error, reason } => {
-                Ask { state: Some(State::Dead), error: Some(error), reason: Some(reason), ..ask }
-            }
+            Verdict::Dead { ref error, reason } => ScriptRequest {
+                state: Some(State::Dead),
+                error: Some(error),
+                reason: Some(reason),
+                ..ask
+            },
         };
         let answer = self.records.run(self.id, &ask, self.claimed.clone()).await?;
         Ok(if answer.word == "owned" {

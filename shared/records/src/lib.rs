@@ -8,7 +8,6 @@ pub mod keys;
 mod lease;
 mod notes;
 pub mod postgres;
-mod presence;
 mod progress;
 mod record;
 mod records;
@@ -16,15 +15,16 @@ mod redis;
 mod script;
 mod sweep;
 mod windows;
+mod worker_status;
 
 pub use erased::{Erased, Erasures};
-pub use lease::{Claim, Lease, Ownership, Terms, Verdict};
+pub use lease::{Claim, ClaimRequest, Lease, Ownership, Verdict};
 pub use notes::Death;
-pub use presence::{Heard, Presence};
 pub use progress::{RestoreStep, Restoring};
 pub use record::{Failure, Record, State};
 pub use records::{Discard, Records};
 pub use sweep::{Sweep, Sweepable};
 pub use windows::{Placed, Placing};
+pub use worker_status::{Heard, WorkerStatus};
 
 pub use self::redis::{REDIS, Redis};

@@ -4,7 +4,7 @@ use hookonce_core::arrival::{Arrival, Digest};
 use hookonce_core::id::{Occurrence, Token};
 use hookonce_core::reason::Reason;
 
-use crate::script::{Ask, millis};
+use crate::script::{ScriptRequest, millis};
 use crate::{Records, State};
 
 /// What a dead letter says of its record.
@@ -33,7 +33,7 @@ impl Records {
 
     pub async fn restore_dead(&self, deaths: &[Death<'_>]) -> anyhow::Result<()> {
         let asks = deaths.iter().map(|death| {
-            let ask = Ask {
+            let ask = ScriptRequest {
                 step: "note",
                 state: Some(State::Dead),
                 token: death.verdict.as_str(),
@@ -43,7 +43,7 @@ impl Records {
                 reason: Some(death.reason),
                 attempts: Some(death.attempts),
                 error: death.error,
-                ..Ask::default()
+                ..ScriptRequest::default()
             };
             (death.occurrence, ask)
         });
@@ -54,7 +54,7 @@ impl Records {
         let (token, if_whole) = (Token::random(), state == State::Pending);
         let placed = self.place_each(copies, if_whole).await?;
         let asks = copies.iter().zip(placed).filter_map(|(copy, placed)| {
-            let ask = Ask {
+            let ask = ScriptRequest {
                 step: "note",
                 state: Some(state),
                 token: token.as_str(),
@@ -63,7 +63,7 @@ impl Records {
                 copy: Some(copy.into()),
                 keep_ms: Some(millis(copy.keep)),
                 if_whole,
-                ..Ask::default()
+                ..ScriptRequest::default()
             };
             Some((placed.filter(|placed| placed.first == copy.sequence)?.occurrence, ask))
         });

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hookonce_core::id::{Occurrence, Token};
 use serde::Deserialize;
 
-use crate::script::{Answer, Ask, Runner, Step, millis};
+use crate::script::{Answer, Runner, ScriptRequest, Step, millis};
 use crate::{Record, Redis};
 
 const VERSION: u32 = 2;
@@ -81,13 +81,13 @@ impl Records {
         erase: bool,
     ) -> anyhow::Result<Discard> {
         let token = Token::random();
-        let ask = Ask {
+        let ask = ScriptRequest {
             step: "discard",
             token: token.as_str(),
             seq: Some(sequence),
             keep_ms: Some(millis(keep)),
             erase,
-            ..Ask::default()
+            ..ScriptRequest::default()
         };
         let answer = self.run(id.into(), &ask, Arc::default()).await?;
         Ok(if answer.word == "running" {
@@ -108,7 +108,7 @@ impl Records {
     pub(crate) async fn run(
         &self,
         id: Occurrence,
-        ask: &Ask<'_>,
+        ask: &ScriptRequest<'_>,
         claimed: Arc<str>,
     ) -> anyhow::Result<Answer> {
         self.script.run(self.step(id, ask, claimed)?).await
@@ -117,13 +117,18 @@ impl Records {
     /// Runs the steps in this order.
     pub(crate) async fn run_all(
         &self,
-        asks: &[(Occurrence, Ask<'_>)],
+        asks: &[(Occurrence, ScriptRequest<'_>)],
     ) -> anyhow::Result<Vec<Answer>> {
         let steps = asks.iter().map(|(id, ask)| self.step(*id, ask, Arc::default()));
         self.script.run_all(&steps.collect::<anyhow::Result<Vec<_>>>()?).await
     }
 
-    fn step(&self, id: Occurrence, ask: &Ask<'_>, claimed: Arc<str>) -> anyhow::Result<Step> {
+    fn step(
+        &self,
+        id: Occurrence,
+        ask: &ScriptRequest<'_>,
+        claimed: Arc<str>,
+    ) -> anyhow::Result<Step> {
         Ok(Step { key: self.key(id), ask: serde_json::to_string(ask)?, claimed })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use hookonce_core::config::{self, Pem};
+use hookonce_core::secret::{Pem, Secret};
 use redis::aio::MultiplexedConnection;
 use redis::{
     AsyncConnectionConfig, Client, Cmd, FromRedisValue, InfoDict, RedisResult, ScriptInvocation,
@@ -13,7 +13,7 @@ use redis::{
 use secrecy::ExposeSecret;
 use tokio::{sync::OnceCell, time::timeout};
 
-/// The name under which Redis is reported to [`Readiness`](hookonce_core::monitor::Readiness).
+/// The name under which Redis is reported to `Readiness`.
 pub const REDIS: &str = "Redis";
 
 /// For a whole call, connecting included.
@@ -30,10 +30,10 @@ pub struct Redis {
 
 impl Redis {
     /// Connects on first use.
-    pub fn new(config: &config::Redis) -> anyhow::Result<Self> {
-        let url = config.url.resolve("redis.url")?;
+    pub fn new(url: &Secret, ca: Option<&Pem>) -> anyhow::Result<Self> {
+        let url = url.resolve("redis.url")?;
         let url = url.expose_secret().trim();
-        let client = match Pem::certificates(config.ca.as_ref(), "redis.ca")? {
+        let client = match Pem::certificates(ca, "redis.ca")? {
             None => {
                 Client::open(url).context("write redis.url like redis://:password@host:6379")?
             }

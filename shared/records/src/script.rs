@@ -20,7 +20,7 @@ const LARGEST_BATCH: usize = 128;
 
 /// A request to the script, which would take a JSON null for true.
 #[derive(Default, Serialize)]
-pub(crate) struct Ask<'a> {
+pub(crate) struct ScriptRequest<'a> {
     pub step: &'static str,
     pub token: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]

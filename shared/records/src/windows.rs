@@ -11,7 +11,7 @@ use hookonce_core::id::{EventId, Occurrence};
 use redis::cmd;
 
 use crate::Records;
-use crate::script::{Answer, Ask, millis};
+use crate::script::{Answer, ScriptRequest, millis};
 
 /// The occurrence that a copy belongs to, with the sequence of that occurrence's first copy.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,16 +55,16 @@ impl Placing {
     }
 }
 
-fn ask(copy: &Arrival, if_whole: bool) -> Option<Ask<'_>> {
+fn ask(copy: &Arrival, if_whole: bool) -> Option<ScriptRequest<'_>> {
     let window = copy.window?;
-    Some(Ask {
+    Some(ScriptRequest {
         step: "window",
         copy: Some(copy.into()),
         window_ms: Some(millis(window.length)),
         keep_ms: Some(millis(copy.keep)),
         plain: window.opens.opened.is_none(),
         if_whole,
-        ..Ask::default()
+        ..ScriptRequest::default()
     })
 }
 

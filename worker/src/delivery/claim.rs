@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hookonce_core::config::OnUnknown;
 use hookonce_core::id::Token;
-use hookonce_records::{Claim, REDIS, Terms};
+use hookonce_core::values::OnUnknown;
+use hookonce_records::{Claim, ClaimRequest, REDIS};
 use tokio::time::{Instant, sleep};
 
 use super::{Delivery, REDIS_RETRY};
@@ -12,7 +12,7 @@ use super::{Delivery, REDIS_RETRY};
 /// One token's try for the lock.
 pub struct Bid<'a> {
     delivery: &'a Delivery<'a>,
-    terms: Terms,
+    claim_request: ClaimRequest,
     /// Redis may yet run such a request, and it would look like a worker that vanished.
     went_unanswered: bool,
 }
@@ -21,7 +21,7 @@ impl<'a> Bid<'a> {
     pub(super) fn new(delivery: &'a Delivery<'a>, take_over: bool, in_place: bool) -> Self {
         let (route, message) = (delivery.route, &delivery.message);
         let origin = message.origin.clone().unwrap_or_default();
-        let terms = Terms {
+        let claim_request = ClaimRequest {
             token: Token::random(),
             sequence: delivery.placed.first,
             digest: message.envelope.digest.clone(),
@@ -35,7 +35,7 @@ impl<'a> Bid<'a> {
             reopens: origin.reopens,
             generation: origin.generation,
         };
-        Self { delivery, terms, went_unanswered: false }
+        Self { delivery, claim_request, went_unanswered: false }
     }
 
     /// Gives the claim and the time by which a handler must be over, or `None` if Redis stays away.
@@ -46,7 +46,7 @@ impl<'a> Bid<'a> {
         loop {
             // Counted from before Redis counts it, so the handler ends before anyone may take over.
             let deadline = Instant::now() + time_to_run;
-            match route.records.claim(self.delivery.placed.occurrence, &self.terms).await {
+            match route.records.claim(self.delivery.placed.occurrence, &self.claim_request).await {
                 Ok(claim) => return Some((claim, deadline)),
                 failed => route.shared.readiness.report(REDIS, &failed),
             }
@@ -68,7 +68,7 @@ impl<'a> Bid<'a> {
         if !self.went_unanswered {
             return;
         }
-        let (route, token) = (self.delivery.route, self.terms.token);
+        let (route, token) = (self.delivery.route, self.claim_request.token);
         let (records, occurrence) = (route.records.clone(), self.delivery.placed.occurrence);
         route.shared.spawn(async move {
             while records.hand_back(occurrence, &token).await.is_err() {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use hookonce_core::reason::Reason;
-use hookonce_core::streams::{Letter, Origin, Stream};
 use hookonce_records::{Record, State};
+use hookonce_streams::{DeadLetterInfo, Origin, Stream};
 use tracing::warn;
 
 use super::{Delivery, SOON};
@@ -20,7 +20,7 @@ impl Delivery<'_> {
             reopens: None,
             generation: record.generation.clone(),
         };
-        let (stream, copied, patience) = match record.state {
+        let (stream, copied, max_wait) = match record.state {
             State::Completed | State::Discarded => return Reply::Ack,
             State::Pending | State::Processing => return Reply::Later(wait.min(SOON)),
             State::Failed if at.stream == Stream::Retries => return Reply::Later(wait),
@@ -33,7 +33,7 @@ impl Delivery<'_> {
                 (Stream::Retries, copied, wait.min(route.lease))
             }
             State::Dead => {
-                let letter = Letter {
+                let letter = DeadLetterInfo {
                     verdict: record.token.clone(),
                     reason: record.reason.unwrap_or(Reason::Unknown),
                     attempts: record.attempts,
@@ -49,7 +49,7 @@ impl Delivery<'_> {
             Err(error) => {
                 warn!(%error, stream = stream.as_str(), "could not store a copy, so the event stays where it is");
                 route.shared.metrics.copy_failed(&route.name, stream);
-                Reply::Later(patience)
+                Reply::Later(max_wait)
             }
         }
     }

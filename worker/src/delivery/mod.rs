@@ -13,10 +13,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookonce_core::arrival::Arrival;
-use hookonce_core::streams::{Message, Stream};
 use hookonce_core::text::causes;
-use hookonce_core::traces;
 use hookonce_records::{Claim, Ownership, Placed, Placing, REDIS, Record, State};
+use hookonce_service::traces;
+use hookonce_streams::{Message, Stream};
 use tokio::time::timeout;
 use tracing::{Instrument, Span, error, error_span, warn};
 
@@ -147,7 +147,7 @@ impl<'a> Delivery<'a> {
                     suspect_slot = Some(turn.map_err(|_| Reply::Later(SOON))?);
                     continue;
                 }
-                Claim::Buried(record) => {
+                Claim::MarkedDead(record) => {
                     self.announce(&record, Duration::ZERO);
                     (record, Duration::ZERO)
                 }

@@ -5,9 +5,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use hookonce_core::streams::Stream;
 use hookonce_core::text::causes;
 use hookonce_records::{Erased, Erasures};
+use hookonce_streams::Stream;
 use jiff::Timestamp;
 use tokio::time::sleep;
 use tracing::{debug, info};

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use async_nats::jetstream::message::StreamMessage;
 use hookonce_core::id::Occurrence;
-use hookonce_core::streams::{Stream, first_unfinished, sources_of};
 use hookonce_core::text::causes;
 use hookonce_records::{Records, Sweep};
+use hookonce_streams::{Stream, first_unfinished, sources_of};
 use jiff::Timestamp;
 use tokio::time::sleep;
 use tracing::{debug, warn};
@@ -27,7 +27,7 @@ const STORING: Duration = Duration::from_secs(5);
 struct Horizon {
     /// Every copy that was received before this is acked.
     time: Timestamp,
-    lettered: HashSet<Occurrence>,
+    dead_lettered: HashSet<Occurrence>,
 }
 
 impl Janitor<'_> {
@@ -53,8 +53,8 @@ impl Janitor<'_> {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(unknown) => unknown.insert(self.horizon(&key.destination).await?),
                 };
-                if let Some(Horizon { time, lettered }) = horizon
-                    && key.occurrence.is_none_or(|occurrence| !lettered.contains(&occurrence))
+                if let Some(Horizon { time, dead_lettered }) = horizon
+                    && key.occurrence.is_none_or(|occurrence| !dead_lettered.contains(&occurrence))
                 {
                     expiring.push((key, *time));
                 }
@@ -94,6 +94,6 @@ impl Janitor<'_> {
         for source in sources {
             records.set_acked(source, floor, time).await?;
         }
-        Ok(Some(Horizon { time, lettered: streams.lettered(destination).await? }))
+        Ok(Some(Horizon { time, dead_lettered: streams.dead_lettered(destination).await? }))
     }
 }

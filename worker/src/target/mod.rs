@@ -8,8 +8,9 @@ mod url;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hookonce_core::config::{self, Config, Name};
-use hookonce_core::streams::Streams;
+use hookonce_config::Config;
+use hookonce_core::values::Name;
+use hookonce_streams::Streams;
 use tokio::time::{Instant, timeout_at};
 
 pub use handler::Registered;
@@ -33,16 +34,18 @@ impl Target {
     ) -> anyhow::Result<Option<Self>> {
         let destination = &config.destinations[name];
         Ok(match destination.target()? {
-            config::Target::Url(url) => {
+            hookonce_config::Target::Url(url) => {
                 Some(Self::Url(Box::new(url::Url::new(url, destination, config)?)))
             }
-            config::Target::Command { program, arguments } => {
+            hookonce_config::Target::Command { program, arguments } => {
                 Some(Self::Command(command::Command::new(program, arguments, &destination.env)?))
             }
-            config::Target::Postgres(settings) => {
+            hookonce_config::Target::Postgres(settings) => {
                 Some(Self::Postgres(postgres::Postgres::new(settings, name, config)?))
             }
-            config::Target::Handler(name) => handlers.get(name).cloned().map(Self::Handler),
+            hookonce_config::Target::Handler(name) => {
+                handlers.get(name).cloned().map(Self::Handler)
+            }
         })
     }
 

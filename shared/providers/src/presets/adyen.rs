@@ -1,16 +1,17 @@
 //! Adyen signs eight fields of each item, inside the body.
 
+use hookonce_rules::json;
+use hookonce_rules::json::Object;
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::Fields;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::batch::{self, Batch};
 use crate::identity::Basis;
-use crate::json::{self, Object};
-use crate::keys::{Encoding, Keys};
-use crate::payload::Payload;
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Scheme, Spec, days};
-use crate::selector::Fields;
 use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError, TypeFit};
 
 pub(super) const SPEC: Spec = Spec {
@@ -39,10 +40,10 @@ pub(super) const SPEC: Spec = Spec {
 
 const SHAPE: &str = "a JSON notification with at least one item";
 
-struct Adyen(Keys);
+struct Adyen(HmacKeys);
 
 fn build(settings: &mut Settings) -> Built {
-    let keys = Keys::decode(&settings.take_secrets()?, |key| Encoding::Hex.decode(key));
+    let keys = HmacKeys::decode(&settings.take_secrets()?, |key| Encoding::Hex.decode(key));
     let problem = "must be the webhook's HMAC key as Adyen shows it, in hex";
     Ok(Box::new(Adyen(keys.ok_or_else(|| SettingsError::new("secret", problem))?)))
 }

@@ -1,13 +1,13 @@
 //! Discord's interactions and its webhook events, which number their types differently.
 
 use aws_lc_rs::signature::{ED25519, ParsedPublicKey};
+use hookonce_rules::payload::Payload;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::keys::Encoding;
-use crate::payload::Payload;
 use crate::scheme::{Built, Scheme, Spec};
 use crate::signature::{PublicKeySignature, SignatureHeader};
 use crate::tolerance::Tolerance;

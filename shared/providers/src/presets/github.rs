@@ -1,11 +1,11 @@
 mod types;
 
+use hookonce_rules::selector::Fields;
 use jiff::Timestamp;
 
 use crate::identity::Basis;
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, MIB, Scheme, Spec};
-use crate::selector::Fields;
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Request, SampleError, Settings};
 
@@ -26,7 +26,7 @@ struct GitHub(BodySignature);
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-hub-signature-256", "sha256=", Encoding::Hex);
-    Ok(Box::new(GitHub(BodySignature { header, keys: Keys::take(settings)? })))
+    Ok(Box::new(GitHub(BodySignature { header, keys: HmacKeys::take(settings)? })))
 }
 
 impl Scheme for GitHub {

@@ -18,7 +18,7 @@ pub(super) const SPEC: Spec = Spec {
     secret_headers: &[TOKEN],
     id: &[&["header:webhook-id"], &["header:idempotency-key"]],
     event_type: &["header:x-gitlab-event"],
-    signs_afresh: true,
+    re_signs: true,
     max_body: 25 * MIB,
     sample_type: "Push Hook",
     sample_body: r#"{"object_kind":"push","ref":"refs/heads/main","message":"$id"}"#,
@@ -68,9 +68,9 @@ impl Scheme for GitLab {
         Ok(())
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, now: Timestamp) {
         if let Some(signed) = &self.signed {
-            signed.sign_afresh(delivery, now);
+            signed.re_sign(delivery, now);
         }
     }
 }

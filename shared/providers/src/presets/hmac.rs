@@ -4,7 +4,7 @@ use aws_lc_rs::hmac::{HMAC_SHA1_FOR_LEGACY_USE_ONLY, HMAC_SHA256, HMAC_SHA512};
 use http::HeaderName;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Settings, SettingsError};
@@ -57,7 +57,7 @@ fn build(settings: &mut Settings) -> Built {
         Algorithm::Sha256 => HMAC_SHA256,
         Algorithm::Sha512 => HMAC_SHA512,
     };
-    let keys = Keys::from_text(algorithm, &settings.take_secrets()?);
+    let keys = HmacKeys::from_text(algorithm, &settings.take_secrets()?);
     let header =
         SignatureHeader { name: hmac.header, prefix: hmac.prefix.into(), encoding: hmac.encoding };
     Ok(Box::new(BodySignature { header, keys }))

@@ -1,16 +1,16 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac::HMAC_SHA256;
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::Fields;
 use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::batch::Batch;
 use crate::identity::Basis;
-use crate::keys::{Encoding, Keys};
-use crate::payload::Payload;
+use crate::keys::{Encoding, HmacKeys};
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Delivery, Scheme, Spec, days};
-use crate::selector::Fields;
 use crate::signature::SignatureHeader;
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, SampleError, Settings, header};
@@ -20,7 +20,7 @@ pub(super) const SPEC: Spec = Spec {
     headers: &["x-hubspot-*"],
     event_type: &["body:/0/subscriptionType", "body:/0/eventType"],
     varies_on_retry: &[&["0", "attemptNumber"]],
-    signs_afresh: true,
+    re_signs: true,
     dedup_window: days(2),
     sample_type: "contact.creation",
     sample_body: concat!(
@@ -35,7 +35,7 @@ static SIGNATURE: SignatureHeader =
 const TIMESTAMP: &str = "x-hubspot-request-timestamp";
 
 struct HubSpot {
-    keys: Keys,
+    keys: HmacKeys,
     first_secret: SecretString,
     url: PublicUrl,
     tolerance: Tolerance,
@@ -44,7 +44,7 @@ struct HubSpot {
 fn build(settings: &mut Settings) -> Built {
     let secrets = settings.take_secrets()?;
     Ok(Box::new(HubSpot {
-        keys: Keys::from_text(HMAC_SHA256, &secrets),
+        keys: HmacKeys::from_text(HMAC_SHA256, &secrets),
         first_secret: secrets[0].clone(),
         url: PublicUrl::take(settings)?,
         tolerance: Tolerance::take(settings, Tolerance::FIVE_MINUTES)?,
@@ -122,7 +122,7 @@ impl Scheme for HubSpot {
         Ok(())
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, now: Timestamp) {
         self.write(delivery.headers, delivery.url, delivery.body, now);
         self.write_older(delivery);
     }

@@ -1,10 +1,11 @@
+use hookonce_rules::json;
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Scheme, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::tolerance::Tolerance;
-use crate::{Rejection, Request, SampleError, Settings, json};
+use crate::{Rejection, Request, SampleError, Settings};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the webhook's signing secret"),
@@ -25,7 +26,7 @@ struct Linear {
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("linear-signature", "", Encoding::Hex);
     Ok(Box::new(Linear {
-        signature: BodySignature { header, keys: Keys::take(settings)? },
+        signature: BodySignature { header, keys: HmacKeys::take(settings)? },
         // Retries go on for seven hours, and may keep the first attempt's timestamp.
         tolerance: Tolerance::take(settings, Tolerance::minutes(8 * 60))?,
     }))

@@ -2,19 +2,20 @@
 //!
 //! Its webhooks are JSON, and its routes post incoming mail as a form.
 
+use hookonce_rules::form;
+use hookonce_rules::json::Object;
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::Fields;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::identity::Basis;
-use crate::json::Object;
-use crate::keys::{Encoding, Keys};
-use crate::payload::Payload;
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Scheme, Spec};
-use crate::selector::Fields;
 use crate::tolerance::Tolerance;
-use crate::{Rejection, Request, SampleError, Settings, form};
+use crate::{Rejection, Request, SampleError, Settings};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the account's HTTP webhook signing key"),
@@ -27,13 +28,13 @@ pub(super) const SPEC: Spec = Spec {
 };
 
 struct Mailgun {
-    keys: Keys,
+    keys: HmacKeys,
     tolerance: Tolerance,
 }
 
 fn build(settings: &mut Settings) -> Built {
     Ok(Box::new(Mailgun {
-        keys: Keys::take(settings)?,
+        keys: HmacKeys::take(settings)?,
         // Retries go on for about eight hours, and are reported to keep the first signature.
         tolerance: Tolerance::take(settings, Tolerance::minutes(9 * 60))?,
     }))

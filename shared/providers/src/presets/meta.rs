@@ -4,6 +4,9 @@ mod contacts;
 mod identity;
 mod split;
 
+use hookonce_rules::form;
+use hookonce_rules::payload::Payload;
+use hookonce_rules::selector::Fields;
 use http::Method;
 use http::header::X_CONTENT_TYPE_OPTIONS;
 use jiff::Timestamp;
@@ -11,20 +14,18 @@ use secrecy::ExposeSecret;
 
 use crate::batch::Batch;
 use crate::identity::Basis;
-use crate::keys::{Encoding, Keys};
-use crate::payload::Payload;
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Delivery, Scheme, Spec, days};
-use crate::selector::Fields;
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::tokens::Tokens;
-use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError, form};
+use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the app secret"),
     headers: &["x-hub-signature", "x-hub-signature-256"],
     event_type: &["body:/entry/0/changes/0/field"],
     varies_on_retry: &[&["entry", "0", "time"]],
-    signs_afresh: true,
+    re_signs: true,
     dedup_window: days(8),
     sample_type: "messages",
     sample_body: concat!(
@@ -41,7 +42,7 @@ struct Meta {
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-hub-signature-256", "sha256=", Encoding::Hex);
-    let signature = BodySignature { header, keys: Keys::take(settings)? };
+    let signature = BodySignature { header, keys: HmacKeys::take(settings)? };
     let value = "any text, and give Meta the same as the callback's verify token";
     let token = (settings.verify_token.take())
         .filter(|token| !token.expose_secret().is_empty())
@@ -83,7 +84,7 @@ impl Scheme for Meta {
         self.signature.sign(request, now)
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, _now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, _now: Timestamp) {
         if delivery.split {
             self.signature.write(delivery.headers, delivery.body);
             delivery.headers.remove("x-hub-signature");

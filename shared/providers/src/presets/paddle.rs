@@ -12,7 +12,7 @@ pub(super) const SPEC: Spec = Spec {
     event_type: &["body:/event_type"],
     type_fit: type_fit::lower_dotted,
     varies_on_retry: &[&["notification_id"]],
-    signs_afresh: true,
+    re_signs: true,
     dedup_window: days(4),
     sample_type: "transaction.completed",
     sample_body: r#"{"event_id":"$id","event_type":"$type","data":{"id":"txn_$id"}}"#,

@@ -1,13 +1,13 @@
 //! PayPal signs a checksum of the body with RSA, and names the certificate in a header.
 
 use flate2::Crc;
+use hookonce_rules::selector::Fields;
 use http::Uri;
 use jiff::Timestamp;
 
 use crate::identity::Basis;
 use crate::keys::Encoding;
 use crate::scheme::{Built, Scheme, Spec, days};
-use crate::selector::Fields;
 use crate::signature::SignatureHeader;
 use crate::tolerance::Tolerance;
 use crate::{Certificate, Rejection, Request, Settings, SettingsError, header};

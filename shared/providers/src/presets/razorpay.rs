@@ -1,4 +1,4 @@
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Spec, days};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Settings, type_fit};
@@ -20,5 +20,5 @@ pub(super) const SPEC: Spec = Spec {
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-razorpay-signature", "", Encoding::Hex);
-    Ok(Box::new(BodySignature { header, keys: Keys::take(settings)? }))
+    Ok(Box::new(BodySignature { header, keys: HmacKeys::take(settings)? }))
 }

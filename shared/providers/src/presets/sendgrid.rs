@@ -1,9 +1,9 @@
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1, ParsedPublicKey};
+use hookonce_rules::payload::Payload;
 use jiff::Timestamp;
 
 use crate::batch::Batch;
 use crate::keys::Encoding;
-use crate::payload::Payload;
 use crate::scheme::{Built, Scheme, Spec, days};
 use crate::signature::{PublicKeySignature, SignatureHeader};
 use crate::tolerance::Tolerance;

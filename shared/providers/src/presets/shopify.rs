@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Scheme, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Request, SampleError, Settings};
@@ -23,7 +23,7 @@ struct Shopify {
 }
 
 fn build(settings: &mut Settings) -> Built {
-    let keys = Keys::take(settings)?;
+    let keys = HmacKeys::take(settings)?;
     let signature = |name| BodySignature {
         header: SignatureHeader::new(name, "", Encoding::Base64),
         keys: keys.clone(),

@@ -1,20 +1,21 @@
+use hookonce_rules::form;
+use hookonce_rules::payload::Payload;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::keys::Keys;
-use crate::payload::Payload;
+use crate::keys::HmacKeys;
 use crate::scheme::{Built, Delivery, Scheme, Spec};
 use crate::signature::V0Signature;
 use crate::tolerance::Tolerance;
-use crate::{Rejection, Reply, Request, SampleError, Settings, form};
+use crate::{Rejection, Reply, Request, SampleError, Settings};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the app's signing secret"),
     headers: &["x-slack-*"],
     id: &[&["body:/event_id"], &["body:/trigger_id"]],
     event_type: &["body:/event/type", "body:/command", "body:/type"],
-    signs_afresh: true,
+    re_signs: true,
     sample_type: "app_mention",
     sample_body: r#"{"type":"event_callback","event_id":"$id","event":{"type":"$type"}}"#,
     ..Spec::new("slack", build)
@@ -26,7 +27,7 @@ fn build(settings: &mut Settings) -> Built {
     Ok(Box::new(Slack(V0Signature {
         signature_header: "x-slack-signature",
         timestamp_header: "x-slack-request-timestamp",
-        keys: Keys::take(settings)?,
+        keys: HmacKeys::take(settings)?,
         tolerance: Tolerance::take(settings, Tolerance::FIVE_MINUTES)?,
     })))
 }
@@ -59,7 +60,7 @@ impl Scheme for Slack {
         Ok(())
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, now: Timestamp) {
         self.0.write(delivery.headers, delivery.body, now);
     }
 }

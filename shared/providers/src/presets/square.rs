@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Scheme, Spec, days};
 use crate::signature::SignatureHeader;
@@ -23,12 +23,12 @@ static SIGNATURE: SignatureHeader =
 
 /// Not signed afresh: Square's SDK is given the registered URL, so the original still verifies.
 struct Square {
-    keys: Keys,
+    keys: HmacKeys,
     url: PublicUrl,
 }
 
 fn build(settings: &mut Settings) -> Built {
-    Ok(Box::new(Square { keys: Keys::take(settings)?, url: PublicUrl::take(settings)? }))
+    Ok(Box::new(Square { keys: HmacKeys::take(settings)?, url: PublicUrl::take(settings)? }))
 }
 
 impl Scheme for Square {

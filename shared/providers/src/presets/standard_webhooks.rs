@@ -16,7 +16,7 @@ pub(super) const SPEC: Spec = Spec {
     headers: &["webhook-*", "svix-*"],
     id: &[&["header:webhook-id"], &["header:svix-id"]],
     event_type: &["body:/type"],
-    signs_afresh: true,
+    re_signs: true,
     dedup_window: days(4),
     sample_body: r#"{"type":"$type","data":{"id":"$id"}}"#,
     ..Spec::new("standard-webhooks", build)
@@ -114,7 +114,7 @@ impl Scheme for StandardWebhooks {
         Ok(())
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, now: Timestamp) {
         self.write(delivery.headers, delivery.body, now);
     }
 }

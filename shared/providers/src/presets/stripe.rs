@@ -10,7 +10,7 @@ pub(super) const SPEC: Spec = Spec {
     event_type: &["body:/type"],
     type_fit: type_fit::lower_dotted,
     varies_on_retry: &[&["pending_webhooks"]],
-    signs_afresh: true,
+    re_signs: true,
     dedup_window: days(7),
     sample_type: "payment_intent.succeeded",
     sample_body: concat!(

@@ -1,12 +1,13 @@
 //! Any sender that presents a fixed token.
 
+use hookonce_rules::form;
 use http::header::AUTHORIZATION;
 use jiff::Timestamp;
 use percent_encoding::percent_decode;
 
 use crate::scheme::{Scheme, Spec};
 use crate::tokens::Tokens;
-use crate::{Rejection, Request, SampleError, form, header};
+use crate::{Rejection, Request, SampleError, header};
 
 const HEADERS: &[&str] = &["authorization", "x-webhook-token", "x-api-key"];
 const PARAMETER: &str = "token";

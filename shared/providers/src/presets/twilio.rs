@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::hmac::{HMAC_SHA1_FOR_LEGACY_USE_ONLY, HMAC_SHA256};
+use hookonce_rules::form;
+use hookonce_rules::payload::Payload;
 use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, Keys};
-use crate::payload::Payload;
+use crate::keys::{Encoding, HmacKeys};
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Delivery, Scheme, Spec};
 use crate::signature::SignatureHeader;
-use crate::{Rejection, Reply, Request, SampleError, Settings, form, header, sample};
+use crate::{Rejection, Reply, Request, SampleError, Settings, header, sample};
 
 pub(super) const SPEC: Spec = Spec {
     secret: Some("the account's auth token"),
@@ -24,7 +25,7 @@ pub(super) const SPEC: Spec = Spec {
         &["header:i-twilio-idempotency-token"],
     ],
     event_type: &["body:/MessageStatus", "body:/SmsStatus", "body:/CallStatus"],
-    signs_afresh: true,
+    re_signs: true,
     sample_type: "delivered",
     sample_body: "MessageSid=$id&MessageStatus=$type&AccountSid=ACsample&To=%2B15555550100",
     ..Spec::new("twilio", build)
@@ -37,23 +38,23 @@ const BODY_HASH: &str = "bodySHA256";
 const MAX_FIELDS: usize = 2_000;
 
 struct Twilio {
-    sha1: Keys,
-    sha256: Keys,
+    sha1: HmacKeys,
+    sha256: HmacKeys,
     url: PublicUrl,
 }
 
 fn build(settings: &mut Settings) -> Built {
     let secrets = settings.take_secrets()?;
     Ok(Box::new(Twilio {
-        sha1: Keys::from_text(HMAC_SHA1_FOR_LEGACY_USE_ONLY, &secrets),
-        sha256: Keys::from_text(HMAC_SHA256, &secrets),
+        sha1: HmacKeys::from_text(HMAC_SHA1_FOR_LEGACY_USE_ONLY, &secrets),
+        sha256: HmacKeys::from_text(HMAC_SHA256, &secrets),
         // Twilio leaves them out of what it signs.
         url: PublicUrl::take(settings)?.without_credentials(),
     }))
 }
 
 impl Twilio {
-    fn keys(&self, headers: &HeaderMap) -> &Keys {
+    fn keys(&self, headers: &HeaderMap) -> &HmacKeys {
         let settings = header::text(headers, "x-twilio-webhooks-signature-settings");
         match header::values(settings.unwrap_or_default(), ',', "algorithm").next() {
             Some("HMAC_SHA256") => &self.sha256,
@@ -126,7 +127,7 @@ impl Scheme for Twilio {
             .map_err(|_| SampleError::BodyShape("JSON, or a form of at most 2,000 fields"))
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, _now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, _now: Timestamp) {
         // Fails only for a body that ingest would have refused; its header is then left as it is.
         let _ = self.write(delivery.headers, delivery.url, delivery.body);
     }

@@ -1,10 +1,10 @@
+use hookonce_rules::selector::Fields;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 
 use crate::identity::Basis;
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Scheme, Spec};
-use crate::selector::Fields;
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Reply, Request, SampleError, Settings};
 
@@ -22,7 +22,7 @@ struct WooCommerce(BodySignature);
 
 fn build(settings: &mut Settings) -> Built {
     let header = SignatureHeader::new("x-wc-webhook-signature", "", Encoding::Base64);
-    Ok(Box::new(WooCommerce(BodySignature { header, keys: Keys::take(settings)? })))
+    Ok(Box::new(WooCommerce(BodySignature { header, keys: HmacKeys::take(settings)? })))
 }
 
 impl Scheme for WooCommerce {

@@ -1,8 +1,8 @@
+use hookonce_rules::payload::Payload;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::keys::{Encoding, Keys};
-use crate::payload::Payload;
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Delivery, Scheme, Spec};
 use crate::signature::V0Signature;
 use crate::tolerance::Tolerance;
@@ -12,7 +12,7 @@ pub(super) const SPEC: Spec = Spec {
     secret: Some("the app's secret token"),
     headers: &["x-zm-*"],
     event_type: &["body:/event"],
-    signs_afresh: true,
+    re_signs: true,
     sample_type: "meeting.started",
     sample_body: r#"{"event":"$type","payload":{"object":{"uuid":"$id","topic":"Sample"}}}"#,
     ..Spec::new("zoom", build)
@@ -24,7 +24,7 @@ fn build(settings: &mut Settings) -> Built {
     Ok(Box::new(Zoom(V0Signature {
         signature_header: "x-zm-signature",
         timestamp_header: "x-zm-request-timestamp",
-        keys: Keys::take(settings)?,
+        keys: HmacKeys::take(settings)?,
         tolerance: Tolerance::take(settings, Tolerance::UNLIMITED)?,
     })))
 }
@@ -49,7 +49,7 @@ impl Scheme for Zoom {
         Ok(())
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, now: Timestamp) {
         self.0.write(delivery.headers, delivery.body, now);
     }
 }

@@ -4,13 +4,13 @@ use http::HeaderMap;
 use jiff::Timestamp;
 
 use super::SignatureHeader;
-use crate::keys::Keys;
+use crate::keys::HmacKeys;
 use crate::scheme::Scheme;
 use crate::{Rejection, Request, SampleError};
 
 pub(crate) struct BodySignature {
     pub header: SignatureHeader,
-    pub keys: Keys,
+    pub keys: HmacKeys,
 }
 
 impl BodySignature {

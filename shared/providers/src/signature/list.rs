@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::scheme::{Built, Delivery, Scheme};
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, SampleError, Settings, header};
@@ -19,13 +19,13 @@ pub(crate) struct ListFormat {
 
 pub(crate) struct SignatureList {
     format: ListFormat,
-    keys: Keys,
+    keys: HmacKeys,
     tolerance: Tolerance,
 }
 
 impl SignatureList {
     pub fn build(format: ListFormat, settings: &mut Settings) -> Built {
-        let keys = Keys::take(settings)?;
+        let keys = HmacKeys::take(settings)?;
         let tolerance = Tolerance::take(settings, Tolerance::FIVE_MINUTES)?;
         Ok(Box::new(Self { format, keys, tolerance }))
     }
@@ -65,7 +65,7 @@ impl Scheme for SignatureList {
         Ok(())
     }
 
-    fn sign_afresh(&self, delivery: Delivery<'_>, now: Timestamp) {
+    fn re_sign(&self, delivery: Delivery<'_>, now: Timestamp) {
         self.write(delivery.headers, delivery.body, now);
     }
 }

@@ -4,14 +4,14 @@ use http::HeaderMap;
 use jiff::Timestamp;
 
 use super::SignatureHeader;
-use crate::keys::{Encoding, Keys};
+use crate::keys::{Encoding, HmacKeys};
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, header};
 
 pub(crate) struct V0Signature {
     pub signature_header: &'static str,
     pub timestamp_header: &'static str,
-    pub keys: Keys,
+    pub keys: HmacKeys,
     pub tolerance: Tolerance,
 }
 
@@ -22,7 +22,7 @@ impl V0Signature {
     }
 
     /// The one key that signed the request.
-    pub fn signer(&self, request: &Request) -> Result<Keys, Rejection> {
+    pub fn signer(&self, request: &Request) -> Result<HmacKeys, Rejection> {
         let signature = self.header().read(&request.headers)?;
         let timestamp = header::text(&request.headers, self.timestamp_header)?;
         let signer = self.keys.signer(&message(timestamp, &request.body), &[signature]);

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use hookonce_providers::{Key, Provider, Rejection, Request, decode_body};
+use hookonce_core::id::DedupKey;
+use hookonce_providers::{Provider, Rejection, Request, decode_body};
 use serde_json::json;
 
 use crate::support::*;
@@ -37,7 +38,7 @@ fn an_id_in_part_of_a_body_leaves_it_to_the_content() {
     ] {
         let receive = |body: &str| event(&typed(selector), &post(&[], body));
         let event = receive(body);
-        assert!(matches!(event.key, Key::Content(_)), "{body}");
+        assert!(matches!(event.key, DedupKey::Content(_)), "{body}");
         assert_eq!(event.key, receive(body).key, "{body}");
         assert_ne!(event.key, receive(&body.replace("\"t\",", "\"t\",\"n\":1,")).key, "{body}");
         assert_eq!(event.event_type.as_deref(), Some("t"), "{body}");
@@ -48,7 +49,7 @@ fn an_id_in_part_of_a_body_leaves_it_to_the_content() {
 fn a_later_selector_does_not_stand_in_for_an_id_in_doubt() {
     let request = post(&[], r#"{"id":"a","id":"b","shop":"s"}"#);
     let key = event(&reading(json!(["body:/id", "body:/shop"])), &request).key;
-    assert!(matches!(key, Key::Content(_)));
+    assert!(matches!(key, DedupKey::Content(_)));
 }
 
 #[test]
@@ -129,7 +130,7 @@ fn multipart_that_is_not_read_to_its_end_has_a_type_but_no_id() {
     let events = [cut(10), cut(11), multipart("b", &parts)].map(|r| event(&typed("body:/id"), &r));
     assert_ne!(events[0].key, events[1].key);
     for event in events {
-        assert!(matches!(event.key, Key::Content(_)));
+        assert!(matches!(event.key, DedupKey::Content(_)));
         assert_eq!(event.event_type.as_deref(), Some("t"));
     }
 }

@@ -14,7 +14,7 @@ const NEXT_DAY: Timestamp = Timestamp::constant(1_767_312_000, 0);
 fn deliver(source: &Provider, event: &Webhook) -> Request {
     let mut headers = kept_headers(event);
     let url = event.query.as_ref().map_or(DESTINATION.to_owned(), |q| format!("{DESTINATION}?{q}"));
-    source.sign_afresh(&mut headers, &url, &event.body, event.split, NEXT_DAY);
+    source.re_sign(&mut headers, &url, &event.body, event.split, NEXT_DAY);
     Request { headers, query: event.query.clone(), ..post(&[], &event.body) }
 }
 
@@ -41,7 +41,7 @@ fn a_handler_that_checks_the_providers_signature_accepts_a_retry_the_next_day() 
             at_handler.tolerance = Some(std::time::Duration::from_secs(300));
         }
         let (source, handler) = (vector.provider(), Provider::new(at_handler).unwrap());
-        assert!(vector.provider.signs_afresh(), "{name}");
+        assert!(vector.provider.re_signs(), "{name}");
         for event in events(&source, &vector.request()) {
             let fresh = deliver(&source, &event);
             assert!(handler.receive(&fresh, NEXT_DAY).is_ok(), "{name} {case}");
@@ -53,8 +53,7 @@ fn a_handler_that_checks_the_providers_signature_accepts_a_retry_the_next_day() 
 
 #[test]
 fn other_signatures_are_left_alone() {
-    let firsts =
-        VECTORS.iter().filter(|v| v.name == "first-delivery" && !v.provider.signs_afresh());
+    let firsts = VECTORS.iter().filter(|v| v.name == "first-delivery" && !v.provider.re_signs());
     let unchanged =
         [("meta", "first-delivery"), ("gitlab", "first-delivery"), ("standard-webhooks", "v1a")];
     for vector in firsts.chain(unchanged.map(|(name, case)| vector(name, case))) {

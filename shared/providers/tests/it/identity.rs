@@ -4,12 +4,13 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use hookonce_providers::{Key, Provider, Rejection, Request, Sample};
+use hookonce_core::id::DedupKey;
+use hookonce_providers::{Provider, Rejection, Request, Sample};
 use serde_json::json;
 
 use crate::support::*;
 
-fn key(provider: &Provider, body: impl AsRef<[u8]>) -> Key {
+fn key(provider: &Provider, body: impl AsRef<[u8]>) -> DedupKey {
     event(provider, &post(&[], body)).key
 }
 
@@ -89,7 +90,7 @@ fn a_value_that_cannot_name_an_event_leaves_it_to_the_content() {
     let provider = reading(json!("body:/id"));
     for value in ["null", "true", "false", "{}", "[]", "[1]", r#""""#, r#"" ""#, r#""\ud800""#] {
         let body = |n: u8| format!(r#"{{"id":{value},"n":{n}}}"#);
-        assert!(matches!(key(&provider, body(1)), Key::Content(_)), "{value}");
+        assert!(matches!(key(&provider, body(1)), DedupKey::Content(_)), "{value}");
         assert_eq!(key(&provider, body(1)), key(&provider, body(1)), "{value}");
         assert_ne!(key(&provider, body(1)), key(&provider, body(2)), "{value}");
     }
@@ -117,7 +118,9 @@ fn hashed_identities_never_change() {
     });
     let digest = |body: &str| {
         let request = Request { query: Some("q=1".into()), ..post(&[], body) };
-        let (Key::Content(digest) | Key::HashedId(digest)) = event(&provider, &request).key else {
+        let (DedupKey::Content(digest) | DedupKey::HashedId(digest)) =
+            event(&provider, &request).key
+        else {
             panic!("{body}")
         };
         hex::encode(digest)
@@ -187,9 +190,9 @@ fn a_list_takes_the_first_present() {
 
 #[test]
 fn nothing_to_go_by_is_always_new() {
-    assert_eq!(key(&provider("none"), ""), Key::AlwaysNew);
-    assert_eq!(key(&reading(json!("hash")), ""), Key::AlwaysNew);
-    assert_eq!(key(&reading(json!("none")), r#"{"id":"a"}"#), Key::AlwaysNew);
+    assert_eq!(key(&provider("none"), ""), DedupKey::AlwaysNew);
+    assert_eq!(key(&reading(json!("hash")), ""), DedupKey::AlwaysNew);
+    assert_eq!(key(&reading(json!("none")), r#"{"id":"a"}"#), DedupKey::AlwaysNew);
 }
 
 #[test]
@@ -229,7 +232,7 @@ fn an_id_can_have_several_parts() {
     let alone = reading(both.clone());
     assert_eq!(key(&alone, r#"{"order":7,"status":"paid","try":2}"#), id("7:paid"));
     assert_eq!(key(&alone, "order=7&status=refunded"), id("7:refunded"));
-    assert!(matches!(key(&alone, r#"{"order":7}"#), Key::Content(_)));
+    assert!(matches!(key(&alone, r#"{"order":7}"#), DedupKey::Content(_)));
 
     let listed = reading(json!(["body:/id", both, "body:/order"]));
     for (body, expected) in

@@ -1,6 +1,7 @@
 //! Seeded, so that a failure repeats. `PROPTEST_CASES` makes a run longer.
 
-use hookonce_providers::{Key, Provider, Received, Request, Sample};
+use hookonce_core::id::DedupKey;
+use hookonce_providers::{Provider, Received, Request, Sample};
 use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
 use proptest::collection::vec;
@@ -84,13 +85,7 @@ fn exercise(provider: &Provider, request: &Request, now: Timestamp) {
     if let Ok(Received::Events { events, .. }) = provider.receive(request, now) {
         assert!(!events.is_empty());
         for event in events.into_iter().map(|event| event.into_inner()) {
-            provider.sign_afresh(
-                &mut kept_headers(&event),
-                PUBLIC_URL,
-                &event.body,
-                event.split,
-                now,
-            );
+            provider.re_sign(&mut kept_headers(&event), PUBLIC_URL, &event.body, event.split, now);
         }
     }
 }
@@ -192,7 +187,7 @@ proptest! {
             _ => None,
         };
         let found = match event(&provider, &post(&[], format!("{body:#}"))).key {
-            Key::Id(id) => Some(id),
+            DedupKey::Id(id) => Some(id),
             _ => None,
         };
         prop_assert_eq!(found, expected);

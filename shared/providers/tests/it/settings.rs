@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hookonce_providers::{HmacSettings, Identity, Preset, Provider, Selectors, Settings, Signer};
+use hookonce_providers::{HmacSettings, Identity, Preset, Provider, Settings, Signer};
+use hookonce_rules::selector::Selectors;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

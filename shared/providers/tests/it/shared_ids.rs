@@ -1,6 +1,6 @@
 //! Different events to which a provider gives one id, and the ordinary ones that keep theirs.
 
-use hookonce_providers::Key;
+use hookonce_core::id::DedupKey;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -56,7 +56,7 @@ fn hubspots_type_has_two_spellings() {
     assert_eq!(type_of(json!({ "eventType": "a", "subscriptionType": "b" })), "b");
 }
 
-fn woocommerce(topic: &str, delivery: &str, shop: &str, body: &str) -> Key {
+fn woocommerce(topic: &str, delivery: &str, shop: &str, body: &str) -> DedupKey {
     let provider = provider("woocommerce");
     let headers = [
         ("X-WC-Webhook-Topic", topic),
@@ -92,7 +92,7 @@ fn ordinary_events_without_an_id_keep_their_hashes() {
             "18d10cbd67841018300560c355bc54b3e63a759353b6a4c278d6ee206754ec35",
         ),
     ] {
-        assert_eq!(key, Key::Content(hex::decode(digest).unwrap().try_into().unwrap()));
+        assert_eq!(key, DedupKey::Content(hex::decode(digest).unwrap().try_into().unwrap()));
     }
 }
 

@@ -2,8 +2,9 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use hookonce_core::id::DedupKey;
 use hookonce_providers::{
-    Key, Preset, Provider, Received, Request, Sample, Settings, Verified, Webhook,
+    Preset, Provider, Received, Request, Sample, Settings, Verified, Webhook,
 };
 use http::{HeaderMap, HeaderName, Method};
 use jiff::Timestamp;
@@ -93,8 +94,8 @@ pub fn event(provider: &Provider, request: &Request) -> Webhook {
     event
 }
 
-pub fn id(text: &str) -> Key {
-    Key::Id(text.to_owned())
+pub fn id(text: &str) -> DedupKey {
+    DedupKey::Id(text.to_owned())
 }
 
 pub fn kept_headers(event: &Webhook) -> HeaderMap {

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use hookonce_providers::{Key, Preset, Provider, Received, Reply, Request, Settings};
+use hookonce_core::id::DedupKey;
+use hookonce_providers::{Preset, Provider, Received, Reply, Request, Settings};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -99,7 +100,7 @@ impl Vector {
         events
     }
 
-    fn keys(&self) -> Vec<Key> {
+    fn keys(&self) -> Vec<DedupKey> {
         let events = crate::support::events(&self.provider(), &self.request());
         events.into_iter().map(|event| event.key).collect()
     }
@@ -131,8 +132,8 @@ fn every_vector_gets_its_verdict_identity_and_reply() {
                     let event = event.into_inner();
                     assert_eq!(event.split, !alone, "{label}");
                     assert_eq!(event.body == request.body, alone, "{label}");
-                    assert_ne!(event.key, Key::AlwaysNew, "{label}");
-                    let event_id = if let Key::Id(id) = event.key { Some(id) } else { None };
+                    assert_ne!(event.key, DedupKey::AlwaysNew, "{label}");
+                    let event_id = if let DedupKey::Id(id) = event.key { Some(id) } else { None };
                     Event { event_id, event_type: event.event_type }
                 });
                 assert_eq!(seen.collect::<Vec<_>>(), vector.expected_events(), "{label}");

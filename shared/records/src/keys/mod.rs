@@ -1,6 +1,6 @@
 //! The records of `Idempotency-Key`s, in Redis or PostgreSQL.
 //!
-//! Claiming, renewing, storing, holding and releasing are all one guarded write, [`Keys::write`].
+//! Claiming, renewing, storing, holding and releasing are all one guarded write, [`IdempotencyStore::write`].
 //! It goes through when the key:
 //!
 //! - has no record, or one that another owner released;
@@ -16,8 +16,8 @@ mod redis;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use hookonce_core::config::{Pem, Secret};
 use hookonce_core::id::Token;
+use hookonce_core::secret::{Pem, Secret};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ const VERSION: i32 = 1;
 
 /// The keys of one proxy.
 #[derive(Clone)]
-pub struct Keys(Backend);
+pub struct IdempotencyStore(Backend);
 
 #[derive(Clone)]
 enum Backend {
@@ -81,18 +81,18 @@ pub struct Found {
     pub token: String,
     pub fingerprint: String,
     pub note: String,
-    pub standing: Standing,
+    pub standing: KeyState,
 }
 
 impl Found {
-    fn new(stored_token: &str, fingerprint: String, standing: Standing) -> Self {
+    fn new(stored_token: &str, fingerprint: String, standing: KeyState) -> Self {
         let (token, note) = stored_token.split_once('.').unwrap_or((stored_token, ""));
         Self { token: token.into(), fingerprint, note: note.into(), standing }
     }
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Standing {
+pub enum KeyState {
     Running,
     /// The response is empty unless the fingerprints are alike.
     Stored(Vec<u8>),
@@ -138,7 +138,7 @@ impl<'a> From<Step<'a>> for Columns<'a> {
     }
 }
 
-impl Standing {
+impl KeyState {
     fn read(version: i32, state: &str, is_leased: bool, response: Vec<u8>) -> anyhow::Result<Self> {
         Ok(match state {
             _ if version != VERSION => Self::Newer(version),
@@ -151,7 +151,7 @@ impl Standing {
     }
 }
 
-impl Keys {
+impl IdempotencyStore {
     pub fn in_redis(redis: &Redis, namespace: &str, proxy: &str) -> Self {
         Self(Backend::Redis(InRedis::new(redis, space(namespace, proxy))))
     }

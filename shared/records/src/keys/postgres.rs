@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{anyhow, bail, ensure};
 use deadpool_postgres::{Object, Pool};
-use hookonce_core::config::{Pem, Secret};
+use hookonce_core::secret::{Pem, Secret};
 use tokio::time::timeout;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Row, error::SqlState};
 
-use super::{Columns, Found, Held, Owner, Standing, VERSION};
+use super::{Columns, Found, Held, KeyState, Owner, VERSION};
 use crate::postgres::{ensure_table, pool};
 
 const CONNECTIONS: usize = 16;
@@ -75,7 +75,7 @@ impl InPostgres {
             let Some(row) = self.query(&WRITE, parameters).await?.pop() else { continue };
             let Some(version) = row.try_get("version")? else { return Ok(None) };
             let (state, is_leased) = (row.try_get("state")?, row.try_get("is_leased")?);
-            let standing = Standing::read(version, state, is_leased, row.try_get("response")?)?;
+            let standing = KeyState::read(version, state, is_leased, row.try_get("response")?)?;
             return Ok(Some(Found::new(
                 row.try_get("token")?,
                 row.try_get("fingerprint")?,

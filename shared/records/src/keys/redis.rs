@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use redis::{Script, ScriptInvocation, cmd};
 
-use super::{Columns, Found, Held, Owner, Standing, VERSION};
+use super::{Columns, Found, Held, KeyState, Owner, VERSION};
 use crate::{Redis, script::millis};
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
@@ -37,7 +37,7 @@ impl InRedis {
         let Some((version, token, fingerprint, state, is_leased, response)) = found else {
             return Ok(None);
         };
-        let standing = Standing::read(version, &state, is_leased, response)?;
+        let standing = KeyState::read(version, &state, is_leased, response)?;
         Ok(Some(Found::new(&token, fingerprint, standing)))
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use deadpool_postgres::{Manager, ManagerConfig, Pool, RecyclingMethod, Runtime};
-use hookonce_core::config::{Pem, Secret};
+use hookonce_core::secret::{Pem, Secret};
 use secrecy::ExposeSecret;
 use tokio_postgres::{config::SslMode, types::Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -20,7 +20,7 @@ pub fn pool(
     url: &Secret,
     ca: Option<&Pem>,
     size: usize,
-    patience: Duration,
+    max_wait: Duration,
 ) -> anyhow::Result<Pool> {
     let url::Url { mut config, ca_file } = url::parse(url.resolve(key)?.expose_secret().trim())
         .map_err(|why| anyhow!("{key}: {why}"))?;
@@ -42,8 +42,8 @@ pub fn pool(
     Ok(Pool::builder(manager)
         .max_size(size)
         .runtime(Runtime::Tokio1)
-        .wait_timeout(Some(patience))
-        .create_timeout(Some(patience))
+        .wait_timeout(Some(max_wait))
+        .create_timeout(Some(max_wait))
         .build()?)
 }
 

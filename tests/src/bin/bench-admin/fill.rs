@@ -3,8 +3,8 @@
 
 use async_nats::HeaderMap;
 use bytes::Bytes;
-use hookonce_core::{id::EventId, streams::Stream};
-use hookonce_providers::Key;
+use hookonce_core::id::{DedupKey, EventId};
+use hookonce_streams::Stream;
 use hookonce_tests::{Pipeline, post};
 
 pub const BODY: usize = 2048;
@@ -23,7 +23,7 @@ fn body(id: &str) -> Bytes {
 }
 
 fn bulk_id(provider_id: &str) -> String {
-    EventId::new("bulk", &Key::Id(provider_id.into())).to_string()
+    EventId::new("bulk", &DedupKey::Id(provider_id.into())).to_string()
 }
 
 pub async fn fill(app: &Pipeline, thousands: u64) {

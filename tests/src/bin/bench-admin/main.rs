@@ -53,7 +53,8 @@ async fn main() -> ExitCode {
     let admin = admin.ready().await;
 
     let client =
-        hookonce_core::client::client::<Full<bytes::Bytes>>(Duration::from_secs(5), None).unwrap();
+        hookonce_service::client::client::<Full<bytes::Bytes>>(Duration::from_secs(5), None)
+            .unwrap();
     let ask = async |path: String| {
         let request = Request::get(format!("{}/api/v1/{path}", admin.url));
         let request = request.header("authorization", "Bearer bench").body(Full::default());

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use hookonce_core::streams::Stream;
+use hookonce_streams::Stream;
 use hookonce_tests::{Nats, Pipeline, Process, Redis, Service, free_port, until};
 
 use crate::load::{Load, Outcome, SECRET, body};

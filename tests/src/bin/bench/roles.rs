@@ -3,7 +3,10 @@
 use aws_lc_rs::hmac;
 use axum::{Json, Router, routing::post};
 use bytes::Bytes;
-use hookonce_core::{config::Config, id::framed_hash, streams::Streams, telemetry};
+use hookonce_config::Config;
+use hookonce_core::id::framed_hash;
+use hookonce_service::telemetry;
+use hookonce_streams::Streams;
 use hookonce_worker::Worker;
 use http::HeaderMap;
 use serde_json::json;

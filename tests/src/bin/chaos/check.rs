@@ -6,7 +6,7 @@ use std::time::Duration;
 use hookonce_core::reason::Reason;
 use hookonce_records::State;
 
-use crate::ending::{Delivery, Ending, Letter};
+use crate::ending::{DeadLetterInfo, Delivery, Ending};
 use crate::event::{ATTEMPTS, Destination, Event, TIMEOUT};
 use crate::fault::{Fault, WORKERS};
 use crate::journal::{Call, Entries, Spell, Time};
@@ -140,7 +140,7 @@ impl Checker<'_> {
     /// Without this, a worker that buried every event would lose none.
     fn is_deserved(
         &self,
-        letter: &Letter,
+        letter: &DeadLetterInfo,
         delivery: Delivery,
         sent: Time,
         calls: &[&Call],

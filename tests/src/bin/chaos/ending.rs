@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hookonce_core::reason::Reason;
-use hookonce_core::streams::{Message, Stream, Streams};
 use hookonce_records::State;
+use hookonce_streams::{Message, Stream, Streams};
 use tokio::time::{Instant, sleep};
 
 use crate::event::{Destination, Event};
@@ -26,13 +26,13 @@ pub struct Ending {
     pub stuck: Option<String>,
     /// Rows for each event.
     pub ledger: BTreeMap<Event, i64>,
-    pub letters: BTreeMap<Delivery, Vec<Letter>>,
+    pub letters: BTreeMap<Delivery, Vec<DeadLetterInfo>>,
     pub records: BTreeMap<Delivery, State>,
     pub purged: u64,
 }
 
 #[derive(Clone, Debug)]
-pub struct Letter {
+pub struct DeadLetterInfo {
     pub reason: Reason,
     pub stored: Time,
 }
@@ -89,7 +89,7 @@ async fn ledger(stage: &Stage) -> anyhow::Result<BTreeMap<Event, i64>> {
 async fn letters(
     streams: &Streams,
     journal: &Journal,
-) -> anyhow::Result<BTreeMap<Delivery, Vec<Letter>>> {
+) -> anyhow::Result<BTreeMap<Delivery, Vec<DeadLetterInfo>>> {
     let dead = &patiently(async || streams.get(Stream::Dead).await).await?;
     let read = |sequence| patiently(async move || Ok(dead.get_raw_message(sequence).await?));
     let mut stored =
@@ -101,7 +101,7 @@ async fn letters(
         let destination = stored.subject.split('.').nth(2).and_then(Destination::named);
         let destination = destination.context("a letter is for no destination")?;
         ensure!(message.envelope.id == event.id(), "the letter of {event:?} has another's id");
-        letters.entry((event, destination)).or_default().push(Letter {
+        letters.entry((event, destination)).or_default().push(DeadLetterInfo {
             reason: message.letter.context("a letter gives no reason")?.reason,
             stored: journal.time_of(stored.time.into()),
         });

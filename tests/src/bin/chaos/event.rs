@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use hookonce_core::id::EventId;
-use hookonce_providers::Key;
+use hookonce_core::id::{DedupKey, EventId};
 
 /// Every destination's `timeout`.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
@@ -47,7 +46,7 @@ impl Destination {
 
 impl Event {
     pub fn id(self) -> EventId {
-        EventId::new(self.source(), &Key::Id(self.0.to_string()))
+        EventId::new(self.source(), &DedupKey::Id(self.0.to_string()))
     }
 
     pub fn source(self) -> &'static str {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use hookonce_core::streams::{Stream, Streams};
+use hookonce_streams::{Stream, Streams};
 use hookonce_tests::{Link, Signal};
 use tokio::time::{sleep, timeout};
 

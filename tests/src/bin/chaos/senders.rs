@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use bytes::Bytes;
 use fastrand::Rng;
-use hookonce_core::client::{Client, client};
+use hookonce_service::client::{Client, client};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use tokio::sync::Semaphore;

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use hookonce_core::config::Config;
-use hookonce_core::streams::{Stream, Streams};
+use hookonce_config::Config;
+use hookonce_streams::{Stream, Streams};
 use hookonce_tests::{Link, Nats, Pipeline, Postgres, Process, Redis, Service, free_port, until};
 
 use crate::app::App;

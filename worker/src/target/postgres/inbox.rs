@@ -1,7 +1,7 @@
 //! The row that lets an event have its effect only once.
 
 use deadpool_postgres::Object;
-use hookonce_core::config::remembered_for;
+use hookonce_core::arrival::remembered_for;
 use hookonce_core::id::Occurrence;
 use tokio_postgres::types::Type;
 

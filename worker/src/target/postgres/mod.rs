@@ -8,7 +8,8 @@ mod prune;
 use std::time::Duration;
 
 use deadpool_postgres::{Object, Pool};
-use hookonce_core::config::{self, Config, Name};
+use hookonce_config::Config;
+use hookonce_core::values::Name;
 use hookonce_providers::decode_body;
 use hookonce_records::postgres::{ensure_table, pool};
 use tokio::time::timeout;
@@ -29,7 +30,7 @@ pub struct Postgres {
     destination: Name,
     begin: String,
     /// For a connection and the start of its transaction.
-    patience: Duration,
+    max_wait: Duration,
     sql: String,
     retention: Duration,
 }
@@ -44,24 +45,28 @@ impl Drop for Borrowed {
 }
 
 impl Postgres {
-    pub fn new(settings: &config::Postgres, name: &Name, config: &Config) -> anyhow::Result<Self> {
+    pub fn new(
+        settings: &hookonce_config::Postgres,
+        name: &Name,
+        config: &Config,
+    ) -> anyhow::Result<Self> {
         let destination = &config.destinations[name];
         let limit = destination.timeout.as_millis().min(i32::MAX as u128);
-        let patience = *destination.timeout / 2;
+        let max_wait = *destination.timeout / 2;
         Ok(Self {
             pool: pool(
                 "postgres.url",
                 &settings.url,
                 settings.ca.as_ref(),
                 destination.concurrency,
-                patience,
+                max_wait,
             )?,
             destination: name.clone(),
             // So that a frozen or vanished worker cannot keep its locks.
             begin: format!(
                 "BEGIN; SET LOCAL statement_timeout = {limit}; SET LOCAL idle_in_transaction_session_timeout = {limit}"
             ),
-            patience,
+            max_wait,
             sql: settings.sql.clone(),
             retention: *config.nats.retention,
         })
@@ -77,7 +82,7 @@ impl Postgres {
         };
         let body = body.strip_prefix('\u{feff}').unwrap_or(body);
         let mut borrowed = Borrowed(None);
-        let begun = timeout(self.patience, self.begin(&mut borrowed)).await;
+        let begun = timeout(self.max_wait, self.begin(&mut borrowed)).await;
         let client = match begun.unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in time"))) {
             Ok(client) => client,
             Err(error) => {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
-use hookonce_core::streams::{Stream, Streams};
+use hookonce_streams::{Stream, Streams};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::{error::SqlState, types::Type};
 use tracing::warn;
@@ -50,7 +50,7 @@ impl Postgres {
 
     /// An event can be dead though its commit went through, and be replayed at any time.
     async fn renew_for_letters(&self, streams: &Streams) -> anyhow::Result<()> {
-        let letters = streams.lettered(&self.destination).await?;
+        let letters = streams.dead_lettered(&self.destination).await?;
         let ids = Vec::from_iter(letters.iter().map(|occurrence| occurrence.id.to_string()));
         let keep = self.retention.as_secs_f64();
         for ids in ids.chunks(5000) {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use hookonce_core::config::Expect;
+use hookonce_config::Expect;
 use http::{HeaderMap, StatusCode, header};
 
 use crate::outcome::{Outcome, Report};

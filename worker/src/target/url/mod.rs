@@ -8,10 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use hookonce_core::client::{Failure, Sender, strip_hop_by_hop};
-use hookonce_core::config::{Config, Destination, Expect, Name, Pem, Secret};
-use hookonce_core::{text::ascii, traces};
+use hookonce_config::{Config, Destination, Expect};
+use hookonce_core::headers::strip_hop_by_hop;
+use hookonce_core::secret::{Pem, Secret};
+use hookonce_core::text::ascii;
+use hookonce_core::values::Name;
 use hookonce_providers::{Provider, Signer};
+use hookonce_service::client::{Failure, Sender};
+use hookonce_service::traces;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Request, Uri};
 use http_body_util::{BodyExt, Full};
@@ -57,7 +61,7 @@ impl Url {
         }
         let signing = if destination.signing_secret.is_empty() {
             let sources = destination.sources.iter().map(|name| (name, &config.sources[name]));
-            let stale = sources.filter(|(_, source)| source.provider.signs_afresh());
+            let stale = sources.filter(|(_, source)| source.provider.re_signs());
             Signing::AsProvider(
                 stale
                     .map(|(name, source)| Ok((name.clone(), source.open(name)?)))
@@ -143,13 +147,7 @@ impl Url {
             }
             Signing::AsProvider(providers) => {
                 if let Some(provider) = providers.get(&envelope.source) {
-                    provider.sign_afresh(
-                        &mut headers,
-                        &url,
-                        &body,
-                        envelope.split,
-                        Timestamp::now(),
-                    );
+                    provider.re_sign(&mut headers, &url, &body, envelope.split, Timestamp::now());
                 }
             }
         }

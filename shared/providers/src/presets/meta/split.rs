@@ -1,10 +1,11 @@
 //! Meta nests its batches: entries hold Messenger's items, or changes that hold WhatsApp's.
 
+use hookonce_rules::json::Object;
+
 use super::contacts::Contacts;
 use super::identity::CHANNELS;
 use crate::Rejection;
 use crate::batch::{self, Batch};
-use crate::json::Object;
 
 type Emit<'a> = &'a mut dyn FnMut(String) -> Result<(), Rejection>;
 

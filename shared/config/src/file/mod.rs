@@ -1,0 +1,145 @@
+//! The one TOML file that every binary reads.
+
+mod destination;
+mod proxy;
+mod rate;
+mod routes;
+mod servers;
+mod services;
+mod source;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use config::{Environment, File, FileFormat};
+use hookonce_core::values::{Name, Period};
+use serde::Deserialize;
+
+pub use destination::{Destination, Expect, Postgres, Retry, Target};
+pub use proxy::{KeyStore, Proxy};
+pub use rate::Rate;
+pub use routes::DeadRoute;
+pub use servers::{Nats, Redis};
+pub use services::{Admin, Ingest, Worker};
+pub use source::Source;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "Name::default_namespace")]
+    pub namespace: Name,
+    #[serde(default)]
+    pub nats: Nats,
+    #[serde(default)]
+    pub redis: Redis,
+    #[serde(default)]
+    pub ingest: Ingest,
+    #[serde(default)]
+    pub worker: Worker,
+    #[serde(default)]
+    pub admin: Admin,
+    #[serde(default)]
+    pub sources: BTreeMap<Name, Source>,
+    #[serde(default)]
+    pub destinations: BTreeMap<Name, Destination>,
+    #[serde(default)]
+    pub proxies: BTreeMap<Name, Proxy>,
+}
+
+impl Config {
+    /// Reads the file, with `HOOKONCE__SECTION__KEY` variables laid over it.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path).with_context(|| {
+            let path = path.display();
+            format!("cannot read {path} as UTF-8 text (`hookonce init` writes a config, --config names one)")
+        })?;
+        Self::with_environment(&text).with_context(|| path.display().to_string())
+    }
+
+    /// As [`Config::load`], from text.
+    pub fn with_environment(text: &str) -> anyhow::Result<Self> {
+        Self::layered(text, None)
+    }
+
+    /// The text alone.
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        Self::layered(text, Some(config::Map::new()))
+    }
+
+    fn layered(text: &str, variables: Option<config::Map<String, String>>) -> anyhow::Result<Self> {
+        let config: Self = config::Config::builder()
+            .add_source(File::from_str(text, FileFormat::Toml))
+            .add_source(Environment::with_prefix("HOOKONCE").separator("__").source(variables))
+            .build()
+            .map_err(|error| anyhow!(syntax::explain(&error.to_string())))?
+            .try_deserialize()?;
+        config.validate()?;
+        Ok(config)
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        self.nats.validate()?;
+        let mut paths = BTreeMap::new();
+        for (name, source) in &self.sources {
+            source.validate().with_context(|| format!("sources.{name}"))?;
+            if let Some(other) = paths.insert(source.path(name), name) {
+                bail!("sources.{other} and sources.{name} are served at one path; change a `path`");
+            }
+        }
+        for (name, destination) in &self.destinations {
+            self.validate_destination(destination)
+                .with_context(|| format!("destinations.{name}"))?;
+        }
+        for (name, proxy) in &self.proxies {
+            proxy.rules().with_context(|| format!("proxies.{name}"))?;
+        }
+        Ok(())
+    }
+
+    fn validate_destination(&self, destination: &Destination) -> anyhow::Result<()> {
+        ensure!(!destination.sources.is_empty(), "`sources` is empty; name at least one");
+        for source in destination.sources.iter() {
+            self.source(source)?;
+        }
+        destination.validate()
+    }
+
+    pub fn source(&self, name: &str) -> anyhow::Result<(&Name, &Source)> {
+        named("source", &self.sources, name)
+    }
+
+    pub fn destination(&self, name: &str) -> anyhow::Result<(&Name, &Destination)> {
+        named("destination", &self.destinations, name)
+    }
+
+    pub fn proxy(&self, name: &str) -> anyhow::Result<(&Name, &Proxy)> {
+        named("proxy", &self.proxies, name)
+    }
+
+    /// The grace after SIGTERM.
+    pub fn drain(&self) -> std::time::Duration {
+        let longest = self.destinations.values().map(|destination| *destination.timeout).max();
+        self.worker.drain.map_or(longest.unwrap_or_default() + *Period::secs(5), |drain| *drain)
+    }
+}
+
+/// Looks up a table, or says which there are.
+fn named<'a, T>(
+    kind: &str,
+    tables: &'a BTreeMap<Name, T>,
+    name: &str,
+) -> anyhow::Result<(&'a Name, &'a T)> {
+    tables.get_key_value(name).with_context(|| {
+        let known: Vec<&str> = tables.keys().map(|name| &**name).collect();
+        let or_known = if known.is_empty() {
+            String::new()
+        } else {
+            format!(" or use one of: {}", known.join(", "))
+        };
+        format!("there is no {kind} `{name}`; add its table to the config{or_known}")
+    })
+}

@@ -1,0 +1,106 @@
+//! What each destination is still owed, from JetStream alone.
+
+use std::collections::{BTreeMap, HashSet};
+
+use async_nats::jetstream::{consumer, stream};
+use futures_util::TryStreamExt;
+use hookonce_config::Config;
+use hookonce_core::id::Occurrence;
+
+use super::{Stream, Streams};
+
+pub struct Backlog {
+    /// Every destination that has a consumer or a waiting retry, in the config or not.
+    pub destinations: BTreeMap<String, DestinationBacklog>,
+    pub events: stream::Info,
+}
+
+#[derive(Default)]
+pub struct DestinationBacklog {
+    /// In Events and not yet acked, running or not.
+    pub queued: u64,
+    pub retrying: u64,
+    pub dead: u64,
+    /// Where in Events the queued ones are.
+    pub subjects: Vec<String>,
+    pub events_consumer: Option<consumer::Info>,
+    pub retries_consumer: Option<consumer::Info>,
+}
+
+impl Streams {
+    pub async fn backlog(&self) -> anyhow::Result<Backlog> {
+        let mut destinations = BTreeMap::<String, DestinationBacklog>::new();
+        // In the order that an event moves, so that one on its way is counted twice, not missed.
+        for consumer in self.consumers(Stream::Events).await? {
+            let owed = destinations.entry(consumer.name.clone()).or_default();
+            owed.queued = consumer.num_pending + consumer.num_ack_pending as u64;
+            owed.subjects = consumer.config.filter_subjects.clone();
+            owed.events_consumer = Some(consumer);
+        }
+        for consumer in self.consumers(Stream::Retries).await? {
+            destinations
+                .entry(consumer.name.clone())
+                .or_default()
+                .retries_consumer
+                .replace(consumer);
+        }
+        // Counted by subject, which holds even while the consumer is being made again.
+        let mut subjects = self.handle(Stream::Retries).await?.info_with_subjects(">").await?;
+        while let Some((subject, count)) = subjects.try_next().await? {
+            let name = subject.rsplit('.').next().unwrap_or_default();
+            destinations.entry(name.to_owned()).or_default().retrying = count as u64;
+        }
+        for (name, owed) in &mut destinations {
+            owed.dead = self.count_letters(name).await?;
+        }
+        Ok(Backlog { destinations, events: self.get(Stream::Events).await?.cached_info().clone() })
+    }
+
+    /// The backlog, with the config's destinations whose consumer is missing. One that is made
+    /// again starts at the first event, so all that its sources sent counts as queued.
+    pub async fn backlog_under(&self, config: &Config) -> anyhow::Result<Backlog> {
+        let mut backlog = self.backlog().await?;
+        for (name, destination) in &config.destinations {
+            let owed = backlog.destinations.entry(name.to_string()).or_default();
+            if owed.events_consumer.is_some() {
+                continue;
+            }
+            owed.dead = self.count_letters(name).await?;
+            let mut subjects = self.handle(Stream::Events).await?.info_with_subjects(">").await?;
+            while let Some((subject, count)) = subjects.try_next().await? {
+                let mut sources = destination.sources.iter();
+                if sources.any(|source| self.subject(Stream::Events, source) == subject) {
+                    owed.queued += count as u64;
+                    owed.subjects.push(subject);
+                }
+            }
+        }
+        Ok(backlog)
+    }
+
+    /// The occurrences that have a dead letter at a destination.
+    pub async fn dead_lettered(&self, destination: &str) -> anyhow::Result<HashSet<Occurrence>> {
+        let prefix = self.subject(Stream::Dead, &format!("{destination}."));
+        let dead = self.handle(Stream::Dead).await?;
+        let subjects = dead.info_with_subjects(self.letters_subject(destination)).await?;
+        let parse = async |(subject, _): (String, _)| {
+            Ok(subject.strip_prefix(&prefix).and_then(|name| name.parse::<Occurrence>().ok()))
+        };
+        Ok(subjects.try_filter_map(parse).try_collect().await?)
+    }
+
+    /// Events with a dead letter. An offset past the end gets the count without the list.
+    pub async fn count_letters(&self, destination: &str) -> anyhow::Result<u64> {
+        #[derive(serde::Deserialize)]
+        struct Page {
+            total: u64,
+        }
+        let filter = self.letters_subject(destination);
+        let query = serde_json::json!({ "subjects_filter": filter, "offset": i32::MAX });
+        let page: Page = self
+            .jetstream
+            .request(format!("STREAM.INFO.{}", self.name(Stream::Dead)), &query)
+            .await?;
+        Ok(page.total)
+    }
+}

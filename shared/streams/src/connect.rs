@@ -1,0 +1,162 @@
+//! Reaching NATS, and staying fit to use it.
+
+use std::convert::Infallible;
+use std::sync::{Arc, atomic::Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use async_nats::{
+    ConnectError, ConnectErrorKind, ConnectOptions, ServerAddr, connection::State, jetstream,
+};
+use hookonce_config::{Config, Nats};
+use hookonce_core::secret::Pem;
+use hookonce_core::text::causes;
+use hookonce_service::monitor::Readiness;
+use percent_encoding::percent_decode_str;
+use secrecy::ExposeSecret;
+use tokio::{sync::Semaphore, time::sleep};
+use tracing::warn;
+
+use super::{NATS, Seen, Streams, group_commit::GroupCommit, provision::UnsafeStreamConfig};
+
+const RETRY: Duration = Duration::from_millis(250);
+const RECONCILE_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot connect to NATS at {first} ({cause}); start it, or check [nats] in the config")]
+struct Unreachable {
+    first: String,
+    cause: ConnectError,
+}
+
+impl Streams {
+    /// Tries once, and changes nothing on the server.
+    pub async fn connect(config: &Config) -> anyhow::Result<Self> {
+        let (options, servers) = options(&config.nats)?;
+        let first = format!("{}:{}", servers[0].host(), servers[0].port());
+        let client =
+            (options.connect(servers).await).map_err(|cause| Unreachable { first, cause })?;
+
+        // Older servers can acknowledge an event that they did not store.
+        let version = client.server_info().version;
+        ensure!(
+            client.is_server_compatible(2, 12, 0),
+            "NATS {version} is too old; upgrade it to 2.12 or newer"
+        );
+
+        let jetstream =
+            jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
+        let seen = Arc::<Seen>::default();
+        let group_commit = GroupCommit::start(&client, config.nats.replicas, &seen);
+        let (namespace, body_slot) = (config.namespace.clone(), Arc::new(Semaphore::new(1)));
+        Ok(Self { client, jetstream, namespace, group_commit, seen, body_slot })
+    }
+
+    /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.
+    pub async fn wait_for(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+        loop {
+            match Self::connect(config).await {
+                Err(error) if is_unreachable(&error) => readiness.report::<()>(NATS, &Err(error)),
+                connected => return connected,
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// A connection of its own, which shares what upkeep finds on this one.
+    pub async fn another(&self, config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+        Ok(Self { seen: self.seen.clone(), ..Self::wait_for(config, readiness).await? })
+    }
+
+    /// Waits for the server, then for the streams and consumers to be made.
+    pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+        let streams = Self::wait_for(config, readiness).await?;
+        loop {
+            let provisioned = streams.provision(config).await;
+            readiness.report(NATS, &provisioned);
+            if provisioned.is_ok() {
+                if let Err(error) = streams.check_jetstream().await {
+                    warn!("{}", causes(&error));
+                }
+                return Ok(streams);
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Keeps making again whatever is deleted, and keeps `readiness` true.
+    pub async fn reconcile(&self, config: &Config, readiness: &Readiness) -> Infallible {
+        loop {
+            sleep(if readiness.is_ready() { RECONCILE_EVERY } else { RETRY }).await;
+            let repaired = match self.is_connected() {
+                true => self.repair(config).await,
+                false => Err(anyhow!("the connection is lost")),
+            };
+            match &repaired {
+                Ok(()) => self.seen.is_unsafe.store(false, Ordering::Relaxed),
+                Err(error) => {
+                    _ = self
+                        .seen
+                        .is_unsafe
+                        .fetch_or(error.is::<UnsafeStreamConfig>(), Ordering::Relaxed)
+                }
+            }
+            readiness.report(NATS, &repaired);
+        }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+}
+
+fn is_unreachable(error: &anyhow::Error) -> bool {
+    use ConnectErrorKind::{Dns, Io, TimedOut};
+    error
+        .downcast_ref::<Unreachable>()
+        .is_some_and(|error| matches!(error.cause.kind(), Dns | Io | TimedOut))
+}
+
+/// The list of servers is never empty.
+fn options(nats: &Nats) -> anyhow::Result<(ConnectOptions, Vec<ServerAddr>)> {
+    let urls = nats.url.resolve("nats.url")?;
+    let servers: Vec<ServerAddr> = (urls.expose_secret().split(',').map(|url| url.trim().parse()))
+        .collect::<Result<_, _>>()
+        .map_err(|_| {
+            anyhow!(
+                "write nats.url like nats://user:password@host:4222, with commas between servers"
+            )
+        })?;
+
+    let ca = Pem::certificates(nats.ca.as_ref(), "nats.ca")?;
+    let mut options = ConnectOptions::new()
+        .name("hookonce")
+        .ping_interval(Duration::from_secs(5))
+        .reconnect_delay_callback(|attempt| RETRY * attempt.saturating_sub(1).min(4) as u32)
+        .tls_client_config(hookonce_core::tls::client_config(ca.as_deref()).context("nats.ca")?);
+
+    if ca.is_none() && !servers.iter().any(ServerAddr::tls_required) {
+        options = options.tls_optional();
+    }
+
+    // The client ignores credentials in a URL.
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    match (servers[0].username(), servers[0].password()) {
+        (Some(user), Some(password)) => {
+            options = options.user_and_password(decoded(user), decoded(password))
+        }
+        (Some(token), None) => options = options.token(decoded(token)),
+        (None, _) => {}
+    }
+    if let Some(credentials) = &nats.credentials {
+        let text = credentials.resolve("nats.credentials")?;
+        options = match text.expose_secret() {
+            seed if seed.starts_with("SU") => options.nkey(seed.into()),
+            // The client's parser needs the final line ending that was trimmed.
+            creds => options
+                .credentials(&format!("{creds}\n"))
+                .context("nats.credentials is neither a .creds file nor an NKey seed")?,
+        };
+    }
+    Ok((options, servers))
+}

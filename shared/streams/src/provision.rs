@@ -1,0 +1,172 @@
+//! Makes the streams, and refuses settings under which one could drop owed work.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use async_nats::jetstream::ErrorCode;
+use async_nats::jetstream::context::{
+    CreateStreamError, CreateStreamErrorKind, GetStreamErrorKind,
+};
+use async_nats::jetstream::stream::{
+    self, DiscardPolicy, PersistenceMode, RetentionPolicy, StorageType,
+};
+use hookonce_config::Config;
+use hookonce_core::text::causes;
+use tracing::{info, warn};
+
+use super::{Stream, Streams, consumers::ProvisionMode, group_commit::BATCHES_SINCE, is_held_by};
+
+/// Long enough for a burst of copies. The Redis record stops later ones.
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+#[error("stream {name} could drop events, as its `{setting}` was changed; change it back")]
+pub(super) struct UnsafeStreamConfig {
+    name: String,
+    setting: &'static str,
+}
+
+impl Streams {
+    /// Makes what is missing and applies the config's sizes and lease. Done once, at start,
+    /// so that processes with different configs do not keep undoing each other.
+    pub async fn provision(&self, config: &Config) -> anyhow::Result<()> {
+        for stream in Stream::WORK {
+            let wanted = self.stream_config(stream, config);
+            let found = self.ensure_stream(&wanted).await?;
+            self.grow(found, &wanted).await?;
+        }
+        let wanted = self.stream_config(Stream::Copies, config);
+        let copies = async { self.grow(self.find_or_make(&wanted).await?.config, &wanted).await };
+        match copies.await {
+            // Refusing events for want of it would lose more than it saves.
+            Err(error) if is_refusal(&error) => {
+                warn!("changed copies will be counted but not kept: {}", causes(&error))
+            }
+            copies => copies?,
+        }
+        self.ensure_consumers(config, ProvisionMode::Start).await
+    }
+
+    /// Makes what is missing.
+    pub(super) async fn repair(&self, config: &Config) -> anyhow::Result<()> {
+        for stream in Stream::WORK {
+            self.ensure_stream(&self.stream_config(stream, config)).await?;
+        }
+        _ = self.find_or_make(&self.stream_config(Stream::Copies, config)).await;
+        self.ensure_consumers(config, ProvisionMode::Repair).await
+    }
+
+    fn stream_config(&self, stream: Stream, config: &Config) -> stream::Config {
+        let max_bytes = config.nats.max_bytes.as_u64().cast_signed();
+        let is_copies = stream == Stream::Copies;
+        stream::Config {
+            name: self.name(stream),
+            subjects: vec![self.subject(stream, ">")],
+            storage: StorageType::File,
+            retention: match stream {
+                Stream::Retries => RetentionPolicy::WorkQueue,
+                Stream::Events | Stream::Dead | Stream::Copies => RetentionPolicy::Limits,
+            },
+            max_bytes: match stream {
+                Stream::Events => max_bytes,
+                Stream::Retries | Stream::Dead => max_bytes / 4,
+                Stream::Copies => max_bytes / 10,
+            },
+            discard: if is_copies { DiscardPolicy::Old } else { DiscardPolicy::New },
+            max_messages_per_subject: is_copies.into(),
+            duplicate_window: DUPLICATE_WINDOW,
+            num_replicas: config.nats.replicas,
+            allow_atomic_publish: stream == Stream::Events,
+            ..Default::default()
+        }
+    }
+
+    async fn find_or_make(&self, wanted: &stream::Config) -> anyhow::Result<stream::Info> {
+        let name = &wanted.name;
+        let stream = match self.jetstream.get_stream(name).await {
+            Err(error) if is_not_found(&error.kind()) => {
+                let made = self.jetstream.create_stream(wanted.clone()).await.with_context(|| {
+                    format!("cannot make stream {name}; NATS needs 1.6 times nats.max_bytes of storage, on nats.replicas servers")
+                })?;
+                info!(stream = name, "made the stream");
+                made
+            }
+            found => found
+                .with_context(|| format!("cannot read stream {name}; is JetStream turned on?"))?,
+        };
+        Ok(stream.cached_info().clone())
+    }
+
+    async fn ensure_stream(&self, wanted: &stream::Config) -> anyhow::Result<stream::Config> {
+        let (name, stream) = (&wanted.name, self.find_or_make(wanted).await?);
+        let found = &stream.config;
+        for (is_safe, setting) in [
+            (found.storage == wanted.storage, "storage"),
+            (found.retention == wanted.retention, "retention"),
+            (found.discard == wanted.discard, "discard"),
+            (found.max_age.is_zero(), "max_age"),
+            (found.max_messages_per_subject <= 0, "max_msgs_per_subject"),
+            (found.persist_mode != Some(PersistenceMode::Async), "persist_mode"),
+        ] {
+            ensure!(is_safe, UnsafeStreamConfig { name: name.clone(), setting });
+        }
+        if *name == self.name(Stream::Events) {
+            self.note(&stream);
+        }
+        Ok(stream.config)
+    }
+
+    fn note(&self, events: &stream::Info) {
+        let is_lone = events.cluster.as_ref().is_none_or(|cluster| cluster.replicas.is_empty());
+        let can_batch = is_lone && is_held_by(events, BATCHES_SINCE);
+        self.seen.can_batch.store(can_batch, Ordering::Relaxed);
+        let window = events.config.duplicate_window.as_millis() as u64;
+        self.seen.duplicate_window_ms.store(window, Ordering::Relaxed);
+    }
+
+    /// Never shrinks: NATS would delete the oldest messages to fit, owed or not.
+    async fn grow(&self, found: stream::Config, wanted: &stream::Config) -> anyhow::Result<()> {
+        let name = &wanted.name;
+        if found.max_bytes > wanted.max_bytes || found.num_replicas > wanted.num_replicas {
+            warn!(
+                stream = name,
+                "keeping a size or replica count above the config's; shrink it with `nats stream edit` while nothing is owed"
+            );
+        }
+        let grown = stream::Config {
+            max_bytes: if found.max_bytes > 0 {
+                found.max_bytes.max(wanted.max_bytes)
+            } else {
+                found.max_bytes
+            },
+            num_replicas: found.num_replicas.max(wanted.num_replicas),
+            allow_atomic_publish: wanted.allow_atomic_publish,
+            ..found.clone()
+        };
+        if grown == found {
+            return Ok(());
+        }
+        let is_only_larger =
+            stream::Config { max_bytes: found.max_bytes, ..grown.clone() } == found;
+        match self.jetstream.update_stream(grown).await {
+            Ok(_) => Ok(()),
+            // The stream is sound as it is, and refusing events would not make room.
+            Err(error) if is_only_larger => {
+                warn!(stream = name, %error, "cannot grow the stream; raise NATS's `max_file_store` to 1.6 times nats.max_bytes, then restart this process");
+                Ok(())
+            }
+            Err(error) => Err(error).with_context(|| format!("cannot grow stream {name}")),
+        }
+    }
+}
+
+fn is_not_found(kind: &GetStreamErrorKind) -> bool {
+    matches!(kind, GetStreamErrorKind::JetStream(error) if error.error_code() == ErrorCode::STREAM_NOT_FOUND)
+}
+
+/// NATS said no, as opposed to nothing.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref::<CreateStreamError>().map(CreateStreamError::kind);
+    matches!(kind, Some(CreateStreamErrorKind::JetStream(_)))
+}

@@ -1,0 +1,7 @@
+//! hookonce as a client of other people's servers: PostgreSQL, its poolers, and HTTP.
+
+mod both;
+mod connections;
+mod pgbouncer;
+mod postgres;
+mod tls;

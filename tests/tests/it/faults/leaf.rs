@@ -1,0 +1,87 @@
+//! Behind a leaf node, the server that holds the streams is not the one that hookonce talks to.
+
+use hookonce_streams::Stream;
+use hookonce_tests::*;
+use tempfile::TempDir;
+
+/// The last series before streams said which version holds them. `scripts/setup --tests` installs it.
+const OLD_NATS: &str = "nats-server-2.10";
+
+const CONFIG: &str = r#"
+nats.max_bytes = "1MiB"
+[sources.other]
+provider = "none"
+id = "body:/id"
+[destinations.app]
+sources = ["test", "other"]
+"#;
+
+struct Hub {
+    _process: Process,
+    _folder: TempDir,
+}
+
+/// A hub with JetStream, and a pipeline on a current leaf node without.
+async fn behind_a_leaf(program: &str) -> (Hub, Pipeline) {
+    let (folder, port, leaves) = (TempDir::new().unwrap(), free_port(), free_port());
+    let settings = format!(
+        "listen: 127.0.0.1:{port}\nmax_payload: 128KB\nleafnodes {{ listen: 127.0.0.1:{leaves} }}\n\
+         jetstream {{ store_dir: data, domain: hub, sync_interval: always }}"
+    );
+    std::fs::write(folder.path().join("nats.conf"), settings).unwrap();
+    let hub = Process::start(program, |nats| nats.args(["-c", "nats.conf"]).current_dir(&folder));
+    hub.logs("Server is ready").await;
+    let leaf = Nats::with(&format!(
+        "max_payload: 128KB\njetstream: false\ndefault_js_domain: {{ \"$G\": hub }}\n\
+         leafnodes {{ remotes: [{{ url: \"nats://127.0.0.1:{leaves}\" }}] }}"
+    ))
+    .await;
+    let app = Pipeline::on(leaf, Redis::start().await, "").await;
+    (Hub { _process: hub, _folder: folder }, app)
+}
+
+/// Has the janitor make room while `app` is still owed events of one of its two sources.
+async fn purge_beside_waiting_events(app: &Pipeline) {
+    let serving = format!("{CONFIG}url = '{{sink}}'");
+    app.configure(&serving);
+    let (ingest, mut worker) = app.start().await;
+    let send = async |source: &str, id: String, size: usize| {
+        let body = format!(r#"{{"id":"{id}","pad":"{}"}}"#, "x".repeat(size));
+        assert_eq!(post(&format!("{}/webhooks/{source}", ingest.url), &[], body).await.status, 200);
+    };
+    for number in 0..2 {
+        send("other", format!("finished {number}"), 50_000).await;
+    }
+    app.drained().await;
+    worker.signal(Signal::TERM);
+    worker.exit().await;
+    for number in 0..16 {
+        send("test", format!("waiting {number}"), 50_000).await;
+    }
+
+    app.configure(&format!("{CONFIG}handler = 'elsewhere'"));
+    let janitor = app.worker().await;
+    janitor.logs("purged finished events").await;
+    let events = app.streams().await.handle(Stream::Events).await.unwrap();
+    until("there is room", async || events.get_info().await.unwrap().state.bytes < 830_000).await;
+    app.configure(&serving);
+    let _worker = app.worker().await;
+    let ids = Vec::from_iter(app.sink.called(18).await.iter().map(Call::id));
+    assert_eq!(ids.iter().filter(|id| id.starts_with("waiting")).count(), 16);
+}
+
+#[tokio::test]
+async fn the_purge_loses_nothing_on_a_current_hub() {
+    let (_hub, app) = behind_a_leaf("nats-server").await;
+    purge_beside_waiting_events(&app).await;
+    let (passed, output) = app.cli(&["check"]).await;
+    assert!(passed, "{output}");
+}
+
+#[tokio::test]
+async fn the_purge_loses_nothing_on_an_old_hub_and_check_names_it() {
+    let (_hub, app) = behind_a_leaf(OLD_NATS).await;
+    purge_beside_waiting_events(&app).await;
+    let (passed, output) = app.cli(&["check"]).await;
+    assert!(!passed && output.contains("holds the streams is too old"), "{output}");
+}

@@ -1,0 +1,5 @@
+//! What a release promises to keep: its flags, config keys and stored data. See `docs/compatibility.md`.
+
+mod help;
+mod manual;
+mod stored;
