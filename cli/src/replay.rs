@@ -1,14 +1,12 @@
 //! `hookonce replay`
 
-use std::io::{IsTerminal, stderr};
-use std::time::{Duration, Instant};
-
 use anyhow::ensure;
 use clap::ArgGroup;
 use hookonce_admin::{Replayed, Skip};
 use hookonce_core::id::Token;
 use hookonce_core::text::printable;
 use hookonce_service::process::Flags;
+use indicatif::ProgressBar;
 
 use crate::{admin::connect, filter::Filter, output::Output};
 
@@ -76,47 +74,17 @@ impl Replay {
             dry_run,
         };
 
-        let mut progress = Progress::new(output.json);
-        let done = admin.replay(&request, |done, total| progress.show(done, total)).await;
-        drop(progress);
+        let progress = ProgressBar::no_length();
+        let show = |done: &Replayed, total: usize| {
+            progress.set_length(total as u64);
+            progress.set_position((done.replayed + done.skipped) as u64);
+        };
+        let done = admin.replay(&request, show).await;
+        progress.finish_and_clear();
         let done = done?;
         output.print(&done, describe)?;
         ensure!(!done.skipped_as.contains_key(&Skip::NotStored), "some events are not stored");
         Ok(())
-    }
-}
-
-/// One line that changes on a terminal, and a line now and then in a log.
-struct Progress {
-    is_terminal: bool,
-    is_quiet: bool,
-    shown: Instant,
-}
-
-impl Progress {
-    fn new(json: bool) -> Self {
-        let is_terminal = stderr().is_terminal();
-        Self { is_terminal, is_quiet: json && !is_terminal, shown: Instant::now() }
-    }
-
-    fn show(&mut self, done: &Replayed, total: usize) {
-        let (every, end) = if self.is_terminal { (100, '\r') } else { (2000, '\n') };
-        if !self.is_quiet && self.shown.elapsed() >= Duration::from_millis(every) {
-            self.shown = Instant::now();
-            let Replayed { replayed, skipped, .. } = done;
-            eprint!(
-                "{} of {total}: {replayed} replayed, {skipped} skipped{end}",
-                replayed + skipped
-            );
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.is_terminal {
-            eprint!("\x1b[2K");
-        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! What a request asks and who asks it, which decide whether it repeats the one in its key's record.
 
 use bytes::Bytes;
-use hookonce_core::id::framed_hash;
+use hookonce_core::id::{Token, framed_hash};
 use hookonce_core::multipart::Multipart;
-use hookonce_records::keys::Found;
+use hookonce_core::text::truncate;
+use hookonce_records::keys::{Found, Owner};
 use http::{HeaderMap, HeaderName, request::Parts};
 
 use crate::key::{Key, named_values, uri};
@@ -59,6 +60,18 @@ impl Asked {
             account: mark(key, headers, ACCOUNTS.into_iter().chain(tenants)),
             parts: parts.map(|parts| hex::encode(with(&parts))).unwrap_or_default(),
             lacks_scope: scope.iter().any(|name| lacks(name.as_str())),
+        }
+    }
+
+    pub fn owner(&self, key: Key, request: &Parts) -> Owner {
+        Owner {
+            id: key.id,
+            token: Token::random(),
+            fingerprint: self.fingerprint.clone(),
+            note: self.note(),
+            key: key.text,
+            // Without the query, which may hold a secret.
+            request: truncate(format!("{} {}", request.method, uri(request).path()), 200),
         }
     }
 

@@ -11,7 +11,7 @@ use hookonce_records::keys::IdempotencyStore;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
-use tracing::{Instrument, debug, warn, warn_span};
+use tracing::{Instrument, warn, warn_span};
 
 use crate::body::{self, Read};
 use crate::{asked::Asked, key::Key, lease::Lease, metrics::Metrics, once::Once, refusal::Refusal};
@@ -30,7 +30,7 @@ pub struct Guard {
     pub keys: IdempotencyStore,
     pub rules: KeyRules,
     pub metrics: Metrics,
-    pub waiting_room: Arc<Semaphore>,
+    waiting_room: Arc<Semaphore>,
     room: Arc<Semaphore>,
     tasks: TaskTracker,
     sweeper: Arc<OnceLock<AbortOnDropHandle<()>>>,
@@ -68,25 +68,25 @@ impl Guard {
             }
             Err(refusal) => {
                 body::discard(body);
-                return self.refuse(refusal, arrived);
+                return self.metrics.refuse(refusal, arrived);
             }
         };
         let Ok(place) = self.room.clone().try_acquire_owned() else {
             body::discard(body);
-            return self.refuse(Refusal::Overloaded, arrived);
+            return self.metrics.refuse(Refusal::Overloaded, arrived);
         };
         let body = match self.read(body).await {
             Ok(body) => body,
-            Err(refusal) => return self.refuse(refusal, arrived),
+            Err(refusal) => return self.metrics.refuse(refusal, arrived),
         };
         // The drain could cut off a request that starts this late.
-        if self.is_stopping() {
-            return self.refuse(Refusal::Stopping, arrived);
+        if self.tasks.is_closed() {
+            return self.metrics.refuse(Refusal::Stopping, arrived);
         }
         self.start_sweeping();
 
         let asked = Asked::new(&key, &head, &body, &self.rules.scope);
-        let owner = key.owner(&head, &asked);
+        let owner = asked.owner(key, &head);
         head.extensions.insert(Keyed);
         let span = warn_span!("idempotency", id = owner.id);
         let (reply, replied) = oneshot::channel();
@@ -95,9 +95,16 @@ impl Guard {
         let task = async move {
             guard.metrics.in_flight.inc();
             let call = async move { inner(Request::from_parts(head, body.into())).await };
-            Once { lease: Lease { guard: &guard, owner }, asked, arrived }
-                .answer(call, reply)
-                .await;
+            let Self { keys, rules, metrics, waiting_room, tasks, .. } = &*guard;
+            Once {
+                lease: Lease { keys, rules, metrics, owner },
+                asked,
+                arrived,
+                waiting_room,
+                tasks,
+            }
+            .answer(call, reply)
+            .await;
             guard.metrics.in_flight.dec();
             drop(place);
         };
@@ -115,16 +122,6 @@ impl Guard {
             Ok(Err(_)) => Err(Refusal::BrokenBody),
             Err(_) => Err(Refusal::SlowBody),
         }
-    }
-
-    pub fn is_stopping(&self) -> bool {
-        self.tasks.is_closed()
-    }
-
-    pub fn refuse(&self, refusal: Refusal, arrived: Instant) -> Response {
-        debug!(reason = refusal.reason(), "refused: {refusal}");
-        self.metrics.answered(refusal.reason(), arrived);
-        refusal.into_response()
     }
 
     /// Not in `new`, which may be called outside a runtime.

@@ -1,19 +1,17 @@
 //! Which requests count as one: the key and its scope.
 
 use axum::extract::OriginalUri;
-use hookonce_core::id::{Token, framed_hash};
+use hookonce_core::id::framed_hash;
 use hookonce_core::key_rules::KeyRules;
-use hookonce_core::text::truncate;
-use hookonce_records::keys::Owner;
 use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
 
-use crate::{asked::Asked, refusal::Refusal};
+use crate::refusal::Refusal;
 
 const HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
 
 #[derive(Debug)]
 pub struct Key {
-    text: String,
+    pub text: String,
     /// A hash of the text and the scope.
     pub id: String,
 }
@@ -34,18 +32,6 @@ impl Key {
             return Err(Refusal::SeveralKeys);
         }
         Ok(Some(Self { id: id(&text, &request.headers, &rules.scope)?, text }))
-    }
-
-    pub fn owner(self, request: &Parts, asked: &Asked) -> Owner {
-        Owner {
-            id: self.id,
-            token: Token::random(),
-            fingerprint: asked.fingerprint.clone(),
-            note: asked.note(),
-            key: self.text,
-            // Without the query, which may hold a secret.
-            request: truncate(format!("{} {}", request.method, uri(request).path()), 200),
-        }
     }
 }
 

@@ -3,11 +3,13 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use hookonce_records::keys::{Found, Owner, Step};
+use backon::{ExponentialBuilder, Retryable};
+use hookonce_core::key_rules::KeyRules;
+use hookonce_records::keys::{Found, IdempotencyStore, Owner, Step};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use crate::guard::Guard;
+use crate::metrics::Metrics;
 
 /// A claim lasts this long past its last renewal, and never less than the request's timeout: the
 /// upstream may be working on the request of a proxy that has died.
@@ -31,13 +33,15 @@ pub enum Claim {
 }
 
 pub struct Lease<'a> {
-    pub guard: &'a Guard,
+    pub keys: &'a IdempotencyStore,
+    pub rules: &'a KeyRules,
+    pub metrics: &'a Metrics,
     pub owner: Owner,
 }
 
 impl Lease<'_> {
     pub async fn claim(&self, take_over: bool) -> Claim {
-        let (asked, rules) = (Instant::now(), &self.guard.rules);
+        let (asked, rules) = (Instant::now(), self.rules);
         let step = Step::Run { lease: LEASE.max(*rules.timeout), take_over };
         let mut answer = self.write(step).await;
         // A quick failure is most often a connection that died while it was idle.
@@ -70,7 +74,7 @@ impl Lease<'_> {
         let started = Instant::now();
         loop {
             sleep(RENEW_EVERY).await;
-            let lease = LEASE.max(self.guard.rules.timeout.saturating_sub(started.elapsed()));
+            let lease = LEASE.max(self.rules.timeout.saturating_sub(started.elapsed()));
             _ = self.write(Step::Run { lease, take_over: false }).await;
         }
     }
@@ -83,7 +87,6 @@ impl Lease<'_> {
             Verdict::Hold(cause) => Step::Hold { cause },
             Verdict::Release => Step::Release,
         };
-        let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
         let mut answer = self.write(step).await;
         tried();
         let is_late = answer.is_err();
@@ -92,10 +95,13 @@ impl Lease<'_> {
         if let (Err(error), true) = (&answer, matters) {
             warn!(error = format!("{error:#}"), "cannot record the outcome yet; trying on");
         }
-        while answer.is_err() && started.elapsed() < *self.guard.rules.ttl {
-            sleep(pause).await;
-            pause = RENEW_EVERY.min(pause * 2);
-            answer = self.write(step).await;
+        if is_late {
+            let backoff = ExponentialBuilder::new()
+                .with_min_delay(Duration::from_millis(50))
+                .with_max_delay(RENEW_EVERY)
+                .without_max_times()
+                .with_total_delay(Some(*self.rules.ttl));
+            answer = (|| self.write(step)).retry(backoff).await;
         }
         match answer {
             Err(_) => warn!("gave up recording the outcome"),
@@ -108,7 +114,7 @@ impl Lease<'_> {
     }
 
     pub async fn write(&self, step: Step<'_>) -> anyhow::Result<Option<Found>> {
-        let Guard { keys, rules, metrics, .. } = self.guard;
+        let Self { keys, rules, metrics, .. } = self;
         let keep = if matches!(step, Step::Release) { KEEP_RELEASED } else { *rules.ttl };
         keys.write(&self.owner, step, keep).await.inspect_err(|_| _ = metrics.store_errors.inc())
     }

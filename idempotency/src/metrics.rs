@@ -2,9 +2,13 @@
 
 use std::time::Instant;
 
+use axum::response::{IntoResponse, Response};
 use hookonce_core::metrics::{Latencies, latencies};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
+use tracing::debug;
+
+use crate::refusal::Refusal;
 
 type Outcome = [(&'static str, &'static str); 1];
 
@@ -55,6 +59,12 @@ impl Metrics {
         );
         registry.register("store_errors", "Failed writes to the store", self.store_errors.clone());
         registry
+    }
+
+    pub fn refuse(&self, refusal: Refusal, arrived: Instant) -> Response {
+        debug!(reason = refusal.reason(), "refused: {refusal}");
+        self.answered(refusal.reason(), arrived);
+        refusal.into_response()
     }
 
     pub fn answered(&self, outcome: &'static str, arrived: Instant) {

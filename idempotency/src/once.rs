@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use axum::response::{IntoResponse, Response};
 use hookonce_core::values::OnUnknown;
 use hookonce_records::keys::{Found, KeyState};
+use tokio::sync::Semaphore;
 use tokio::{sync::oneshot, time::sleep};
+use tokio_util::task::TaskTracker;
 use tracing::warn;
 
 use crate::lease::{Claim, Lease, Verdict};
@@ -20,6 +22,10 @@ pub struct Once<'a> {
     pub lease: Lease<'a>,
     pub asked: Asked,
     pub arrived: Instant,
+    /// For repeats that wait.
+    pub waiting_room: &'a Semaphore,
+    /// Closed once the process is stopping.
+    pub tasks: &'a TaskTracker,
 }
 
 impl Once<'_> {
@@ -28,19 +34,19 @@ impl Once<'_> {
         call: impl Future<Output = Response>,
         reply: oneshot::Sender<Response>,
     ) {
-        let (guard, arrived) = (self.lease.guard, self.arrived);
+        let (metrics, arrived) = (self.lease.metrics, self.arrived);
         match self.claim_or_wait(&reply).await {
             Claim::Won => self.run(call, reply).await,
             Claim::Found(found) => {
                 let response = (self.repeat(found).await)
-                    .inspect(|_| guard.metrics.answered("replayed", arrived))
-                    .unwrap_or_else(|refusal| guard.refuse(refusal, arrived));
+                    .inspect(|_| metrics.answered("replayed", arrived))
+                    .unwrap_or_else(|refusal| metrics.refuse(refusal, arrived));
                 _ = reply.send(response);
             }
             Claim::Unanswered => {
                 // It holds the body, and the store may stay away for long.
                 drop(call);
-                _ = reply.send(guard.refuse(Refusal::StoreUnreachable, arrived));
+                _ = reply.send(metrics.refuse(Refusal::StoreUnreachable, arrived));
                 self.lease.settle(&Verdict::Release, || ()).await;
             }
         }
@@ -48,23 +54,23 @@ impl Once<'_> {
 
     /// Asks the store, as the running request may be another process's.
     async fn claim_or_wait(&mut self, reply: &oneshot::Sender<Response>) -> Claim {
-        let (guard, started, mut pause) = (self.lease.guard, Instant::now(), FIRST_LOOK);
+        let (started, mut pause) = (Instant::now(), FIRST_LOOK);
         let mut seat = None;
         loop {
             let claim = self.claim().await;
             let is_running = matches!(&claim, Claim::Found(found)
                 if found.standing == KeyState::Running && self.asked.repeats(found).is_ok());
-            let left = guard.rules.wait.saturating_sub(started.elapsed());
+            let left = self.lease.rules.wait.saturating_sub(started.elapsed());
             if !is_running || left.is_zero() {
                 return claim;
             }
-            seat = seat.or_else(|| guard.waiting_room.try_acquire().ok());
+            seat = seat.or_else(|| self.waiting_room.try_acquire().ok());
             if seat.is_none() {
                 return claim;
             }
             sleep(pause.min(left)).await;
             pause = LOOK_EVERY.min(pause * 2);
-            if reply.is_closed() || guard.is_stopping() {
+            if reply.is_closed() || self.tasks.is_closed() {
                 return claim;
             }
         }
@@ -75,7 +81,7 @@ impl Once<'_> {
     async fn claim(&mut self) -> Claim {
         let claim = self.lease.claim(false).await;
         let Claim::Found(found) = &claim else { return claim };
-        let take_over = self.lease.guard.rules.on_unknown == OnUnknown::Retry;
+        let take_over = self.lease.rules.on_unknown == OnUnknown::Retry;
         let gives_more = match found.standing {
             KeyState::Stored(_) => found.fingerprint != self.lease.owner.fingerprint,
             KeyState::Held => take_over,
@@ -89,16 +95,16 @@ impl Once<'_> {
     }
 
     async fn run(&self, call: impl Future<Output = Response>, reply: oneshot::Sender<Response>) {
-        let guard = self.lease.guard;
+        let Lease { rules, metrics, .. } = self.lease;
         let mut reply = Some(reply);
         let mut answer = |outcome, response| {
             let Some(reply) = reply.take() else { return };
-            guard.metrics.answered(outcome, self.arrived);
+            metrics.answered(outcome, self.arrived);
             _ = reply.send(response);
         };
         let timed_out = || answer(Refusal::Late.reason(), Refusal::Late.into_response());
         let Ran { verdict, outcome, response } =
-            self.lease.keep_during(run(call, guard, timed_out)).await;
+            self.lease.keep_during(run(call, rules, metrics, timed_out)).await;
         if let (Verdict::Release, Some(redirect)) = (&verdict, redirect::encode(&response)) {
             redirect::remember(&self.lease, &self.asked, &redirect).await;
         }

@@ -24,12 +24,12 @@ pub fn encode(response: &Response) -> Option<Vec<u8>> {
 pub async fn remember(lease: &Lease<'_>, asked: &Asked, response: &[u8]) {
     let owner = Owner { id: asked.id_under(&lease.owner.id), ..lease.owner.clone() };
     // One try, as the client is waiting. A failure shows in the metrics.
-    _ = Lease { guard: lease.guard, owner }.write(Step::Store { response }).await;
+    _ = Lease { owner, ..*lease }.write(Step::Store { response }).await;
 }
 
 /// The answer to a request that is not the one in its key's record.
 pub async fn recall(lease: &Lease<'_>, asked: &Asked) -> Result<Response, Refusal> {
-    match lease.guard.keys.response(&asked.id_under(&lease.owner.id)).await {
+    match lease.keys.response(&asked.id_under(&lease.owner.id)).await {
         Ok(Some(stored)) => response::replay(stored),
         Ok(None) => Err(Refusal::Mismatch),
         Err(_) => Err(Refusal::StoreUnreachable),

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use crate::body::{self, Read};
-use crate::{guard::Guard, lease::Verdict, refusal::Refusal, response};
+use crate::{lease::Verdict, metrics::Metrics, refusal::Refusal, response};
 
 /// Marks a response that the proxy made up because the upstream gave none.
 #[derive(Clone, Copy)]
@@ -46,10 +46,11 @@ impl From<String> for Unknown {
 /// Calls `timed_out` at the timeout, if it then listens on.
 pub async fn run(
     call: impl Future<Output = Response>,
-    guard: &Guard,
+    rules: &KeyRules,
+    metrics: &Metrics,
     timed_out: impl FnOnce(),
 ) -> Ran {
-    let (rules, late_answer) = (&guard.rules, guard.rules.late_answer());
+    let late_answer = rules.late_answer();
     // Nothing that the call touched is used after its panic.
     let mut call = pin!(AssertUnwindSafe(async { judge(call.await, rules).await }).catch_unwind());
     let mut ended = timeout(*rules.timeout, &mut call).await;
@@ -58,7 +59,7 @@ pub async fn run(
         timed_out();
         ended = timeout(late_answer, &mut call).await;
         if let Ok(Ok(Ok(_))) = ended {
-            guard.metrics.late_answers.inc();
+            metrics.late_answers.inc();
         }
     }
     let Unknown { cause, response } = match ended {

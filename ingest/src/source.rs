@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use governor::clock::MonotonicClock;
 use hookonce_config::Config;
 use hookonce_core::values::Name;
 use hookonce_providers::Provider;
@@ -43,7 +44,7 @@ impl Sources {
                 name: name.clone(),
                 provider: Arc::new(source.open(name)?),
                 dedup_window: source.dedup_window(),
-                rate_limiter: source.rate_limit.map(RateLimiter::new),
+                rate_limiter: source.rate_limit.map(|rate| RateLimiter::new(rate, MonotonicClock)),
                 max_body: source.max_body(),
             };
             if let Some(warning) = opened.provider.warning() {

@@ -5,11 +5,10 @@
 //! order, the earlier messages that are not acked yet. Copies are stored at least a duplicate
 //! window apart, which makes one such look good for that long.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use anyhow::Context;
 use hookonce_streams::{Stream, first_unfinished, subjects_of};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::pull::Position;
 use crate::route::Route;
@@ -26,7 +25,8 @@ impl FirstCopies {
     pub async fn note_before(&self, route: &Route, at: Position) -> anyhow::Result<()> {
         // Half, as a cluster's clocks differ.
         let reach = route.streams.duplicate_window() / 2;
-        let is_covered = || self.noted_until().is_some_and(|until| at.stored_at <= until + reach);
+        let is_covered =
+            || self.noted_until.lock().is_some_and(|until| at.stored_at <= until + reach);
         if is_covered() {
             return Ok(());
         }
@@ -34,13 +34,9 @@ impl FirstCopies {
         if !is_covered() {
             // Boxed, so that every other delivery does not carry its room.
             let until = Box::pin(note(route, at)).await?;
-            *self.noted_until() = Some(until);
+            *self.noted_until.lock() = Some(until);
         }
         Ok(())
-    }
-
-    fn noted_until(&self) -> MutexGuard<'_, Option<Timestamp>> {
-        self.noted_until.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -2,7 +2,7 @@
 //! connection, so one destination never delays another.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hookonce_config::Config;
@@ -12,6 +12,7 @@ use hookonce_core::values::Name;
 use hookonce_records::{REDIS, Records, Redis, WorkerStatus};
 use hookonce_service::monitor::Readiness;
 use hookonce_streams::{Envelope, Scanned, StoppedCopies, Streams};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Semaphore, watch};
 use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -115,7 +116,7 @@ impl Route {
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
-        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+        self.health.lock()
     }
 
     /// Learns from a try how the destination is doing.

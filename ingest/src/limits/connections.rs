@@ -1,8 +1,9 @@
 //! A bound on open connections that idle and slow senders cannot use to keep others out.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -51,7 +52,7 @@ impl Connections {
 
     pub fn evict_slowest(&mut self) -> bool {
         let waiting = self.open.iter().enumerate().filter_map(|(index, connection)| {
-            let since = (*connection.upgrade()?.waiting_since())?;
+            let since = (*connection.upgrade()?.waiting_since.lock())?;
             (since.elapsed() >= GRACE).then_some((since, index))
         });
         let Some((_, index)) = waiting.min() else { return false };
@@ -65,15 +66,11 @@ impl Connections {
 impl Connection {
     /// A whole request is here, so the connection is not to be evicted.
     pub fn start_work(&self) {
-        *self.waiting_since() = None;
+        *self.waiting_since.lock() = None;
     }
 
     pub fn wait_for_sender(&self) {
-        *self.waiting_since() = Some(Instant::now());
-    }
-
-    fn waiting_since(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.waiting_since.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.waiting_since.lock() = Some(Instant::now());
     }
 }
 

@@ -1,33 +1,32 @@
-//! A source's allowance of requests, which refills evenly and holds one period's worth.
+//! A source's `rate_limit`, which refills evenly and holds one period's worth.
 
-use std::sync::{Mutex, PoisonError};
-
+use governor::Quota;
+use governor::clock::{Clock, MonotonicClock};
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
 use hookonce_config::Rate;
-use tokio::time::Instant;
 
 use crate::refusal::Refusal;
 
-pub struct RateLimiter {
-    rate: Rate,
-    /// When all that has been spent will have come back.
-    full_at: Mutex<Instant>,
+pub struct RateLimiter<C: Clock = MonotonicClock> {
+    pub rate: Rate,
+    limiter: governor::RateLimiter<NotKeyed, InMemoryState, C, NoOpMiddleware<C::Instant>>,
 }
 
-impl RateLimiter {
-    pub fn new(rate: Rate) -> Self {
-        Self { rate, full_at: Mutex::new(Instant::now()) }
+impl<C: Clock> RateLimiter<C> {
+    pub fn new(rate: Rate, clock: C) -> Self {
+        // Only a rate above one request in each nanosecond has no period.
+        let quota = Quota::with_period(rate.period / rate.count.get())
+            .unwrap_or(Quota::per_second(rate.count))
+            .allow_burst(rate.count);
+        Self { rate, limiter: governor::RateLimiter::direct_with_clock(quota, clock) }
     }
 
     pub fn spend(&self) -> Result<(), Refusal> {
-        let Rate { count, period } = self.rate;
-        let mut full_at = self.full_at.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = Instant::now();
-        let next = now.max(*full_at) + period / count.get();
-        if next > now + period {
-            return Err(Refusal::RateLimited { rate: self.rate, wait: next - (now + period) });
-        }
-        *full_at = next;
-        Ok(())
+        self.limiter.check().map_err(|until| Refusal::RateLimited {
+            rate: self.rate,
+            wait: until.wait_time_from(self.limiter.clock().now()),
+        })
     }
 }
 
@@ -35,22 +34,21 @@ impl RateLimiter {
 mod tests {
     use std::time::Duration;
 
-    use tokio::time::advance;
+    use governor::clock::FakeRelativeClock;
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn it_allows_a_burst_refills_evenly_and_saves_up_no_more_than_a_burst() {
-        let rate_limiter = RateLimiter::new("3/m".to_owned().try_into().unwrap());
-        let spend_all = || (0..100).filter(|_| rate_limiter.spend().is_ok()).count();
+    #[test]
+    fn it_allows_a_burst_refills_evenly_and_saves_up_no_more_than_a_burst() {
+        let clock = FakeRelativeClock::default();
+        let limiter = RateLimiter::new("3/m".to_owned().try_into().unwrap(), clock.clone());
+        let spend_all = || (0..100).filter(|_| limiter.spend().is_ok()).count();
         assert_eq!(spend_all(), 3);
-        let Err(Refusal::RateLimited { wait, .. }) = rate_limiter.spend() else {
-            panic!("allowed")
-        };
+        let Err(Refusal::RateLimited { wait, .. }) = limiter.spend() else { panic!("allowed") };
         assert_eq!(wait, Duration::from_secs(20));
-        advance(wait).await;
+        clock.advance(wait);
         assert_eq!(spend_all(), 1);
-        advance(Duration::from_hours(1)).await;
+        clock.advance(Duration::from_hours(1));
         assert_eq!(spend_all(), 3);
     }
 }

@@ -6,7 +6,7 @@ use x509_cert::der::asn1::ObjectIdentifier;
 use x509_cert::der::{Decode, Encode};
 
 use crate::Rejection;
-use crate::keys::Encoding;
+use crate::encoding::Encoding;
 
 const COMMON_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.4.3");
 
@@ -22,6 +22,7 @@ pub struct Certificate {
 impl Certificate {
     /// Reads the first certificate in `pem`, which must have an RSA key.
     pub fn from_pem(pem: &[u8]) -> Option<Self> {
+        // Not a PEM reader, which refuses one that TOML has indented or a variable has flattened.
         let (_, rest) = str::from_utf8(pem).ok()?.split_once("-----BEGIN CERTIFICATE-----")?;
         let (base64, _) = rest.split_once("-----END CERTIFICATE-----")?;
         let der = Encoding::Base64.decode(&base64.split_whitespace().collect::<String>())?;

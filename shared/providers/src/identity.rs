@@ -3,26 +3,17 @@
 //! Giving different events one key drops an event, which is worse than any duplicate. So whatever
 //! is doubtful as an id counts as absent, and the content decides.
 
-use aws_lc_rs::digest::{Context, SHA256};
-use hookonce_core::id::DedupKey;
+use hookonce_core::id::{DedupKey, framed_hash};
 use hookonce_rules::selector::{Fields, Selector, Selectors};
 use http::HeaderName;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::id_rule::Rule;
-use crate::scheme::{Scheme, Spec};
+use crate::scheme::{Basis, Scheme, Spec};
 use crate::{Settings, SettingsError};
 
 /// Ids and types travel in headers, so a longer id is hashed and a longer type is cut.
 const MAX_LEN: usize = 256;
-
-/// What an event's key is made from.
-pub(crate) enum Basis {
-    /// The parts of an id.
-    Id(Vec<Vec<u8>>),
-    /// The content, with these in place of the body.
-    Hash(Vec<Vec<u8>>),
-}
 
 pub(crate) struct Identified {
     pub key: DedupKey,
@@ -41,9 +32,8 @@ pub(crate) struct Identifier {
 }
 
 impl Identifier {
-    pub fn new(settings: &mut Settings) -> Result<Self, SettingsError> {
-        let (spec, id, event_type) =
-            (settings.preset.spec(), settings.id.take(), settings.event_type.take());
+    pub fn new(spec: &'static Spec, settings: &mut Settings) -> Result<Self, SettingsError> {
+        let (id, event_type) = (settings.id.take(), settings.event_type.take());
         let identifier = Self {
             spec,
             uses_preset_id: id.is_none(),
@@ -184,14 +174,6 @@ fn join(parts: &[Vec<u8>]) -> Vec<u8> {
     id
 }
 
-/// Each part follows its length, so that parts cannot run together.
 fn hash<'a>(kind: &'a [u8], parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
-    let mut context = Context::new(&SHA256);
-    for part in [kind].into_iter().chain(parts) {
-        context.update(&(part.len() as u64).to_be_bytes());
-        context.update(part);
-    }
-    let mut digest = [0; 32];
-    digest.copy_from_slice(context.finish().as_ref());
-    digest
+    framed_hash([kind].into_iter().chain(parts))
 }

@@ -15,7 +15,7 @@ use crate::scheme::Spec;
 pub struct Preset(&'static Spec);
 
 #[derive(Debug, thiserror::Error)]
-#[error("unknown provider {0:?}; use one of {names}", names = names())]
+#[error("unknown provider {0:?}; {advice}", advice = advice(.0))]
 pub struct UnknownPreset(String);
 
 impl Preset {
@@ -60,8 +60,15 @@ impl Preset {
     }
 }
 
-fn names() -> String {
-    Preset::all().map(Preset::name).collect::<Vec<_>>().join(", ")
+fn advice(unknown: &str) -> String {
+    let unknown = unknown.to_lowercase();
+    let likeness = |name: &&str| strsim::jaro_winkler(name, &unknown);
+    let nearest =
+        Preset::all().map(Preset::name).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match nearest.filter(|name| likeness(name) > 0.8) {
+        Some(name) => format!("did you mean {name:?}?"),
+        None => r#"docs/providers.md lists them, and "hmac", "token", "basic" or "none" fits most others"#.into(),
+    }
 }
 
 impl FromStr for Preset {

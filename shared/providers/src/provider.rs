@@ -30,19 +30,24 @@ pub struct Provider {
 }
 
 impl Provider {
-    pub fn new(mut settings: Settings) -> Result<Self, SettingsError> {
-        let spec = settings.preset.spec();
-        let signature_header = settings.hmac.as_ref().map(|hmac| hmac.header().clone());
+    pub fn new(preset: Preset, mut settings: Settings) -> Result<Self, SettingsError> {
+        let spec = preset.spec();
+        let signature_header = settings.hmac.as_ref().map(|hmac| hmac.header.clone());
         let prefix = spec.secret_prefix;
         let warning = (settings.secrets.iter())
             .any(|secret| !secret.expose_secret().starts_with(prefix))
             .then(|| format!("`secret` should begin with {prefix}; no request verifies against one that does not"));
-        let scheme = (spec.build)(&mut settings)?;
-        settings.refuse_leftovers()?;
-        let identifier = Identifier::new(&mut settings)?;
+        let scheme = (spec.build)(&mut settings).map_err(|error| {
+            match error == SettingsError::no_secret(None) {
+                true => SettingsError::no_secret(spec.secret),
+                false => error,
+            }
+        })?;
+        settings.refuse_leftovers(spec.name)?;
+        let identifier = Identifier::new(spec, &mut settings)?;
         let named = identifier.headers().cloned().chain(signature_header);
         let kept = HeaderPolicy::new(spec, named, &settings.forward_headers)?;
-        let Settings { preset, max_body, has_path_suffix, .. } = settings;
+        let Settings { max_body, has_path_suffix, .. } = settings;
         Ok(Self { preset, scheme, identifier, kept, max_body, has_path_suffix, warning })
     }
 
@@ -60,10 +65,6 @@ impl Provider {
     /// known to be the provider's own.
     pub fn certificate_url(&self, request: &Request) -> Result<Option<Uri>, Rejection> {
         if request.method == Method::POST { self.scheme.certificate_url(request) } else { Ok(None) }
-    }
-
-    pub fn receive(&self, request: &Request, now: Timestamp) -> Result<Received, Rejection> {
-        self.receive_with(request, None, now)
     }
 
     pub fn receive_with(

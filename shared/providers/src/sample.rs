@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::identity::Identifier;
 use crate::scheme::Spec;
-use crate::{Request, header};
+use crate::{Request, SampleError, header};
 
 /// The same sample always has the same identity.
 #[derive(Clone, Debug)]
@@ -20,16 +20,6 @@ pub struct Sample<'a> {
     /// Sent byte for byte, unless the signature goes inside it. Where the provider puts the id or
     /// type in the body, this body's own count.
     pub body: Option<Bytes>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SampleError {
-    #[error("only the provider has the private key to sign with; send a test from its dashboard")]
-    NoSharedSecret,
-    #[error("the id, type or token cannot go in a header; leave out control characters")]
-    NotAHeaderValue,
-    #[error("to be signed as this provider signs, the body must be {0}")]
-    BodyShape(&'static str),
 }
 
 impl Sample<'_> {

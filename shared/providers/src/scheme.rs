@@ -8,7 +8,6 @@ use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 
 use crate::batch::Batch;
-use crate::identity::Basis;
 use crate::{
     Certificate, Rejection, Reply, Request, SampleError, Settings, SettingsError, TypeFit,
 };
@@ -83,6 +82,14 @@ impl Spec {
             sample_body: r#"{"id":"$id","type":"$type"}"#,
         }
     }
+}
+
+/// What an event's key is made from.
+pub(crate) enum Basis {
+    /// The parts of an id.
+    Id(Vec<Vec<u8>>),
+    /// The content, with these in place of the body.
+    Hash(Vec<Vec<u8>>),
 }
 
 /// An event on its way to a URL.

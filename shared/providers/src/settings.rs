@@ -5,11 +5,10 @@ use std::time::Duration;
 use hookonce_rules::selector::Selectors;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{HmacSettings, Identity, Preset};
+use crate::{HmacSettings, Identity};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
-    pub preset: Preset,
     pub secrets: Vec<SecretString>,
     pub hmac: Option<HmacSettings>,
     pub id: Option<Identity>,
@@ -40,36 +39,21 @@ impl SettingsError {
         Self { key, problem: problem.into() }
     }
 
+    /// `name` is what the provider calls it.
+    pub(crate) fn no_secret(name: Option<&str>) -> Self {
+        Self::required("secret", name.unwrap_or("the shared secret"))
+    }
+
     pub(crate) fn required(key: &'static str, value: &str) -> Self {
         Self::new(key, format!("is required: set it to {value}"))
     }
 }
 
 impl Settings {
-    pub fn new(preset: Preset) -> Self {
-        Self {
-            preset,
-            secrets: Vec::new(),
-            hmac: None,
-            id: None,
-            event_type: None,
-            has_path_suffix: false,
-            tolerance: None,
-            max_body: preset.max_body(),
-            forward_headers: Vec::new(),
-            public_url: None,
-            public_key: None,
-            verify_token: None,
-            webhook_id: None,
-            certificate: None,
-        }
-    }
-
     /// At least one secret, none of them empty.
     pub(crate) fn take_secrets(&mut self) -> Result<Vec<SecretString>, SettingsError> {
         if self.secrets.is_empty() {
-            let value = self.preset.spec().secret.unwrap_or("the shared secret");
-            return Err(SettingsError::required("secret", value));
+            return Err(SettingsError::no_secret(None));
         }
         if self.secrets.iter().any(|secret| secret.expose_secret().is_empty()) {
             return Err(SettingsError::new(
@@ -81,7 +65,7 @@ impl Settings {
     }
 
     /// A scheme takes the keys that it uses, so any still here would promise a check never made.
-    pub(crate) fn refuse_leftovers(&self) -> Result<(), SettingsError> {
+    pub(crate) fn refuse_leftovers(&self, provider: &str) -> Result<(), SettingsError> {
         let keys = [
             ("secret", !self.secrets.is_empty()),
             ("hmac", self.hmac.is_some()),
@@ -96,7 +80,7 @@ impl Settings {
             None => Ok(()),
             Some((key, _)) => Err(SettingsError::new(
                 key,
-                format!("has no effect with provider = \"{}\"; remove it", self.preset),
+                format!("has no effect with provider = \"{provider}\"; remove it"),
             )),
         }
     }

@@ -6,7 +6,8 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::{SettingsError, header};
 
 /// The standard's three headers, under one of its two spellings.

@@ -1,10 +1,11 @@
 //! One shared Redis connection that is made again after any trouble.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hookonce_core::secret::{Pem, Secret};
+use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{
     AsyncConnectionConfig, Client, Cmd, FromRedisValue, InfoDict, RedisResult, ScriptInvocation,
@@ -89,7 +90,7 @@ impl Redis {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let link = self.link().clone();
+        let link = self.link.lock().clone();
         let called = async { call(link.get_or_try_init(|| self.connect()).await?.clone()).await };
         let error = match timeout(DEADLINE, called).await {
             Ok(Ok(value)) => return Ok(value),
@@ -98,7 +99,7 @@ impl Redis {
         };
         // After a failover the old server goes silent or answers READONLY, and only a new
         // connection looks the name up again.
-        let mut current = self.link();
+        let mut current = self.link.lock();
         if Arc::ptr_eq(&current, &link) {
             *current = Link::default();
         }
@@ -109,9 +110,5 @@ impl Redis {
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         self.client.get_multiplexed_async_connection_with_config(&config).await
-    }
-
-    fn link(&self) -> MutexGuard<'_, Link> {
-        self.link.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,11 +1,11 @@
 //! `header:NAME`, `query:NAME`, `body:/json/pointer` and `path`.
 
-use std::fmt;
 use std::str::FromStr;
 
+use hookonce_core::values::List;
 use http::{HeaderMap, HeaderName};
 use percent_encoding::percent_decode_str;
-use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer};
 
 use crate::form;
 use crate::payload::Payload;
@@ -89,25 +89,13 @@ impl Selectors {
 
 impl<'de> Deserialize<'de> for Selectors {
     fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
-        Self::parse(&value.deserialize_any(OneOrMore)?).map_err(de::Error::custom)
-    }
-}
-
-struct OneOrMore;
-
-impl<'de> Visitor<'de> for OneOrMore {
-    type Value = Vec<String>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a selector such as \"body:/id\", or a list of at least one")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Vec<String>, E> {
-        Ok(vec![text.to_owned()])
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<String>, A::Error> {
-        let texts = Vec::deserialize(de::value::SeqAccessDeserializer::new(list))?;
-        if texts.is_empty() { Err(de::Error::invalid_length(0, &self)) } else { Ok(texts) }
+        let texts = List::<String>::deserialize(value)?;
+        if texts.is_empty() {
+            return Err(de::Error::invalid_length(
+                0,
+                &r#"at least one selector, such as "body:/id""#,
+            ));
+        }
+        Self::parse(&texts).map_err(de::Error::custom)
     }
 }

@@ -75,7 +75,6 @@ impl Source {
         let certificate =
             self.certificate.as_ref().map(|pem| pem.resolve(&key("certificate"))).transpose()?;
         let settings = Settings {
-            preset: self.provider,
             secrets: Secret::resolve_all(&self.secret, &key("secret"))?,
             hmac: self.hmac.clone(),
             id: self.id.clone(),
@@ -90,7 +89,7 @@ impl Source {
             webhook_id: text(&self.webhook_id, "webhook_id")?,
             certificate: certificate.map(|pem| pem.expose_secret().to_owned()),
         };
-        Provider::new(settings).with_context(|| format!("sources.{name}"))
+        Provider::new(self.provider, settings).with_context(|| format!("sources.{name}"))
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::batch::{self, Batch};
-use crate::identity::Basis;
-use crate::keys::{Encoding, HmacKeys};
-use crate::scheme::{Built, Scheme, Spec, days};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
+use crate::scheme::{Basis, Built, Scheme, Spec, days};
 use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError, TypeFit};
 
 pub(super) const SPEC: Spec = Spec {

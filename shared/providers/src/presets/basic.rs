@@ -4,7 +4,7 @@ use http::header::AUTHORIZATION;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
-use crate::keys::Encoding;
+use crate::encoding::Encoding;
 use crate::scheme::{Built, Scheme, Spec};
 use crate::tokens::Tokens;
 use crate::{Rejection, Request, SampleError, Settings, SettingsError, header};

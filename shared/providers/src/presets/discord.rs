@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::keys::Encoding;
+use crate::encoding::Encoding;
 use crate::scheme::{Built, Scheme, Spec};
 use crate::signature::{PublicKeySignature, SignatureHeader};
 use crate::tolerance::Tolerance;

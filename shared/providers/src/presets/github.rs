@@ -3,9 +3,9 @@ mod types;
 use hookonce_rules::selector::Fields;
 use jiff::Timestamp;
 
-use crate::identity::Basis;
-use crate::keys::{Encoding, HmacKeys};
-use crate::scheme::{Built, MIB, Scheme, Spec};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
+use crate::scheme::{Basis, Built, MIB, Scheme, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Request, SampleError, Settings};
 

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::batch::Batch;
-use crate::identity::Basis;
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::public_url::PublicUrl;
-use crate::scheme::{Built, Delivery, Scheme, Spec, days};
+use crate::scheme::{Basis, Built, Delivery, Scheme, Spec, days};
 use crate::signature::SignatureHeader;
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, SampleError, Settings, header};

@@ -1,7 +1,8 @@
 use hookonce_rules::json;
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::scheme::{Built, Scheme, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::tolerance::Tolerance;

@@ -11,9 +11,9 @@ use jiff::tz::Offset;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::identity::Basis;
-use crate::keys::{Encoding, HmacKeys};
-use crate::scheme::{Built, Scheme, Spec};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
+use crate::scheme::{Basis, Built, Scheme, Spec};
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, SampleError, Settings};
 

@@ -13,9 +13,9 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use crate::batch::Batch;
-use crate::identity::Basis;
-use crate::keys::{Encoding, HmacKeys};
-use crate::scheme::{Built, Delivery, Scheme, Spec, days};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
+use crate::scheme::{Basis, Built, Delivery, Scheme, Spec, days};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::tokens::Tokens;
 use crate::{Rejection, Reply, Request, SampleError, Settings, SettingsError};

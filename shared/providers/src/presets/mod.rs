@@ -5,7 +5,7 @@ mod basic;
 mod discord;
 mod github;
 mod gitlab;
-pub(crate) mod hmac;
+mod hmac;
 mod hubspot;
 mod linear;
 mod mailgun;

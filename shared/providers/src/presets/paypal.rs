@@ -5,9 +5,8 @@ use hookonce_rules::selector::Fields;
 use http::Uri;
 use jiff::Timestamp;
 
-use crate::identity::Basis;
-use crate::keys::Encoding;
-use crate::scheme::{Built, Scheme, Spec, days};
+use crate::encoding::Encoding;
+use crate::scheme::{Basis, Built, Scheme, Spec, days};
 use crate::signature::SignatureHeader;
 use crate::tolerance::Tolerance;
 use crate::{Certificate, Rejection, Request, Settings, SettingsError, header};

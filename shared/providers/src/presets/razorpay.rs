@@ -1,4 +1,5 @@
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::scheme::{Built, Spec, days};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Settings, type_fit};

@@ -3,7 +3,7 @@ use hookonce_rules::payload::Payload;
 use jiff::Timestamp;
 
 use crate::batch::Batch;
-use crate::keys::Encoding;
+use crate::encoding::Encoding;
 use crate::scheme::{Built, Scheme, Spec, days};
 use crate::signature::{PublicKeySignature, SignatureHeader};
 use crate::tolerance::Tolerance;

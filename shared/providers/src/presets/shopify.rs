@@ -1,6 +1,7 @@
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::scheme::{Built, Scheme, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Request, SampleError, Settings};

@@ -1,6 +1,7 @@
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Scheme, Spec, days};
 use crate::signature::SignatureHeader;

@@ -5,7 +5,7 @@ use aws_lc_rs::signature::{ED25519, ParsedPublicKey};
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
-use crate::keys::Encoding;
+use crate::encoding::Encoding;
 use crate::scheme::{Built, Delivery, Scheme, Spec, days};
 use crate::signer::{self, Names, STANDARD, SVIX};
 use crate::tolerance::Tolerance;

@@ -9,7 +9,8 @@ use hookonce_rules::payload::Payload;
 use http::{HeaderMap, Uri};
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::public_url::PublicUrl;
 use crate::scheme::{Built, Delivery, Scheme, Spec};
 use crate::signature::SignatureHeader;

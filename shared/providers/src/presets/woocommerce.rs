@@ -2,9 +2,9 @@ use hookonce_rules::selector::Fields;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 
-use crate::identity::Basis;
-use crate::keys::{Encoding, HmacKeys};
-use crate::scheme::{Built, Scheme, Spec};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
+use crate::scheme::{Basis, Built, Scheme, Spec};
 use crate::signature::{BodySignature, SignatureHeader};
 use crate::{Rejection, Reply, Request, SampleError, Settings};
 

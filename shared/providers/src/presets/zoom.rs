@@ -2,7 +2,8 @@ use hookonce_rules::payload::Payload;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::scheme::{Built, Delivery, Scheme, Spec};
 use crate::signature::V0Signature;
 use crate::tolerance::Tolerance;

@@ -3,7 +3,8 @@
 use http::HeaderMap;
 use jiff::Timestamp;
 
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::scheme::{Built, Delivery, Scheme};
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, SampleError, Settings, header};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName};
 
-use crate::keys::Encoding;
+use crate::encoding::Encoding;
 use crate::{Rejection, header};
 
 pub(crate) struct SignatureHeader {

@@ -4,7 +4,8 @@ use http::HeaderMap;
 use jiff::Timestamp;
 
 use super::SignatureHeader;
-use crate::keys::{Encoding, HmacKeys};
+use crate::encoding::Encoding;
+use crate::keys::HmacKeys;
 use crate::tolerance::Tolerance;
 use crate::{Rejection, Request, header};
 

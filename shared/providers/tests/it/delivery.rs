@@ -40,7 +40,8 @@ fn a_handler_that_checks_the_providers_signature_accepts_a_retry_the_next_day() 
         if name == "zoom" {
             at_handler.tolerance = Some(std::time::Duration::from_secs(300));
         }
-        let (source, handler) = (vector.provider(), Provider::new(at_handler).unwrap());
+        let (source, handler) =
+            (vector.provider(), Provider::new(vector.provider, at_handler).unwrap());
         assert!(vector.provider.re_signs(), "{name}");
         for event in events(&source, &vector.request()) {
             let fresh = deliver(&source, &event);

@@ -11,7 +11,7 @@ use crate::vectors::vector;
 fn downloading() -> Provider {
     let mut settings = vector("paypal", "first-delivery").settings();
     settings.certificate = None;
-    Provider::new(settings).unwrap()
+    Provider::new("paypal".parse().unwrap(), settings).unwrap()
 }
 
 fn request_with(name: &'static str, value: &str) -> Request {

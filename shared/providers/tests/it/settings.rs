@@ -13,7 +13,7 @@ use crate::support::*;
 fn key_at_fault(name: &str, change: impl FnOnce(&mut Settings)) -> &'static str {
     let mut settings = settings(name);
     change(&mut settings);
-    let error = Provider::new(settings).unwrap_err();
+    let error = Provider::new(name.parse().unwrap(), settings).unwrap_err();
     assert!(!error.to_string().contains(SECRET));
     error.key
 }

@@ -4,7 +4,7 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use hookonce_core::id::DedupKey;
 use hookonce_providers::{
-    Preset, Provider, Received, Request, Sample, Settings, Verified, Webhook,
+    Preset, Provider, Received, Rejection, Request, Sample, Settings, Verified, Webhook,
 };
 use http::{HeaderMap, HeaderName, Method};
 use jiff::Timestamp;
@@ -23,8 +23,9 @@ pub fn parse<T: DeserializeOwned>(value: Value) -> T {
 
 /// The least that a preset without a key pair needs.
 pub fn settings(name: &str) -> Settings {
-    let mut settings = Settings::new(name.parse().unwrap());
-    if settings.preset.secret_name().is_some() {
+    let preset: Preset = name.parse().unwrap();
+    let mut settings = Settings { max_body: preset.max_body(), ..Settings::default() };
+    if preset.secret_name().is_some() {
         settings.secrets = vec![secret_for(name, SECRET).into()];
     }
     match name {
@@ -47,7 +48,7 @@ pub fn provider(name: &str) -> Provider {
 pub fn provider_with(name: &str, change: impl FnOnce(&mut Settings)) -> Provider {
     let mut settings = settings(name);
     change(&mut settings);
-    Provider::new(settings).unwrap()
+    Provider::new(name.parse().unwrap(), settings).unwrap()
 }
 
 pub fn presets_with_a_secret() -> impl Iterator<Item = &'static str> {
@@ -155,4 +156,15 @@ pub fn multipart(boundary: &str, parts: &[(&str, &[u8])]) -> Request {
     }
     body.extend(format!("--{boundary}--\r\n").bytes());
     post(&[("Content-Type", &format!("multipart/form-data; boundary=\"{boundary}\""))], body)
+}
+
+pub trait Receive {
+    /// With no downloaded certificate.
+    fn receive(&self, request: &Request, now: Timestamp) -> Result<Received, Rejection>;
+}
+
+impl Receive for Provider {
+    fn receive(&self, request: &Request, now: Timestamp) -> Result<Received, Rejection> {
+        self.receive_with(request, None, now)
+    }
 }

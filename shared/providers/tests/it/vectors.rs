@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::support::post;
+use crate::support::{Receive, post};
 
 pub static VECTORS: LazyLock<Vec<Vector>> =
     LazyLock::new(|| serde_json::from_str(include_str!("../vectors.json")).unwrap());
@@ -62,12 +62,13 @@ impl Vector {
             verify_token: get("verify_token").map(Into::into),
             webhook_id: get("webhook_id"),
             certificate: get("certificate_pem"),
-            ..Settings::new(self.provider)
+            max_body: self.provider.max_body(),
+            ..Settings::default()
         }
     }
 
     pub fn provider(&self) -> Provider {
-        Provider::new(self.settings()).unwrap()
+        Provider::new(self.provider, self.settings()).unwrap()
     }
 
     pub fn request(&self) -> Request {

@@ -209,6 +209,12 @@ async fn a_new_destination_is_backfilled_with_the_types_that_it_wants() {
 #[tokio::test]
 async fn a_request_that_is_unclear_replays_nothing() {
     let fixture = AdminFixture::open("").await;
+    fixture.sink.answer(|_| http::StatusCode::GONE);
+    let mut worker = fixture.worker().await;
+    fixture.ingest.post("dead").await;
+    fixture.owes("app", [0, 0, 1]).await;
+    // A replay would now stay in Retries, where it shows.
+    worker.kill();
     for (body, status, advice) in [
         (r#"{"destination":"app"}"#, 400, "in one way"),
         (r#"{"destination":"app","ids":[]}"#, 400, "in one way"),
@@ -222,6 +228,7 @@ async fn a_request_that_is_unclear_replays_nothing() {
         fixture.refuses("POST", "replay", body, status, advice).await;
     }
     fixture.fails(&format!("replay app {}", event_id("never")), "1 not stored").await;
+    fixture.owes("app", [0, 0, 1]).await;
 }
 
 #[tokio::test]

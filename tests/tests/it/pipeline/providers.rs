@@ -137,7 +137,7 @@ async fn a_batch_runs_each_item_once_though_its_retry_is_regrouped() {
             path_suffix: None,
             body,
         };
-        handler.receive(&request, Timestamp::now()).unwrap();
+        handler.receive_with(&request, None, Timestamp::now()).unwrap();
     }
     seen.sort();
     assert_eq!(seen, Vec::from_iter(0..150));
