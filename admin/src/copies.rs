@@ -1,12 +1,12 @@
 //! An event's copies as people see them: the first, and each that says something else.
 
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_streams::{MOST_CHANGED_COPIES, Message, Stream};
+use hookonce_streams::{MOST_CHANGED_COPIES, Message, StoredMessage, Stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Admin, Error, Result, stored::Found};
+use crate::{Admin, Error, Result};
 
 /// How many of the newest messages are searched for copies that no worker has judged yet.
 const TAIL: u64 = 2000;
@@ -26,7 +26,7 @@ pub struct Copy {
 }
 
 impl Copy {
-    fn new(copy: u32, message: &Message, first: Option<&Found>) -> Self {
+    fn new(copy: u32, message: &Message, first: Option<&StoredMessage>) -> Self {
         Self {
             copy,
             received_at: message.envelope.received_at,
@@ -42,8 +42,8 @@ impl Admin {
     pub(crate) async fn copies(
         &self,
         id: EventId,
-        first: Option<&Found>,
-        later: &[Found],
+        first: Option<&StoredMessage>,
+        later: &[StoredMessage],
     ) -> anyhow::Result<Vec<Copy>> {
         let mut copies = Vec::from_iter(first.map(|it| Copy::new(1, &it.message, first)));
         let note = |number, message: Message| copies.push(Copy::new(number, &message, first));
@@ -73,10 +73,13 @@ impl Admin {
     }
 
     /// The copies after `first` that still wait in Events for a worker, without their bodies.
-    pub(crate) async fn unjudged(&self, first: Option<&Found>) -> anyhow::Result<Vec<Found>> {
+    pub(crate) async fn unjudged(
+        &self,
+        first: Option<&StoredMessage>,
+    ) -> anyhow::Result<Vec<StoredMessage>> {
         let Some(first) = first else { return Ok(Vec::new()) };
         let envelope = &first.message.envelope;
-        let end = self.sequences(Stream::Events).await?.end;
+        let end = self.streams.usage(Stream::Events).await?.sequences.end;
         // One destination's verdict serves for all.
         let mut from = end.saturating_sub(TAIL).max(first.first_sequence() + 1);
         for name in &envelope.destinations {
@@ -84,10 +87,10 @@ impl Admin {
         }
         let (subjects, mut later) =
             ([self.streams.subject(Stream::Events, &envelope.source)], Vec::new());
-        let note = |found: Found| {
+        let note = |found: StoredMessage| {
             later.extend((found.message.envelope.id == envelope.id).then_some(found))
         };
-        self.each_header(Stream::Events, &subjects, from..end, note).await?;
+        self.streams.each_header(Stream::Events, &subjects, from..end, note).await?;
         Ok(later)
     }
 
@@ -95,8 +98,8 @@ impl Admin {
     async fn each_changed(
         &self,
         id: EventId,
-        first: Option<&Found>,
-        later: &[Found],
+        first: Option<&StoredMessage>,
+        later: &[StoredMessage],
         mut visit: impl FnMut(u32, Message),
     ) -> anyhow::Result<()> {
         let fingerprint =
@@ -112,8 +115,8 @@ impl Admin {
         for waiting in later.iter().filter(|found| !found.message.envelope.by_content) {
             if last <= MOST_CHANGED_COPIES
                 && !known.contains(&fingerprint(&waiting.message))
-                && let Some(Found { message, .. }) =
-                    self.read(Stream::Events, waiting.sequence, id).await?
+                && let Some(StoredMessage { message, .. }) =
+                    self.streams.read(Stream::Events, waiting.sequence, id).await?
                 && first.is_none_or(|first| message.differs_from(&first.message))
             {
                 last += 1;

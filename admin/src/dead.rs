@@ -70,7 +70,7 @@ impl Admin {
             }
             None => self.streams.letters_subject(destination),
         };
-        let range = self.sequences(Stream::Dead).await?;
+        let range = self.streams.usage(Stream::Dead).await?.sequences;
         let listing = Listing::new(Stream::Dead, subject, range, &query.cursor, query.limit)?;
         let Page { items, next } = self.newest(listing, |_| true).await?;
         if items.is_empty() && destination != "*" {
@@ -99,7 +99,7 @@ impl Admin {
         let ids = match (given(&query.id).map(input::event_id).transpose()?, query.all) {
             (Some(wanted), false) if wanted.opened.is_some() => HashSet::from([wanted]),
             (Some(wanted), false) => {
-                let letters = self.letters_of_event(&destination, wanted.id).await?;
+                let letters = self.streams.letters_of_event(&destination, wanted.id).await?;
                 letters.iter().map(|letter| letter.message.occurrence()).collect()
             }
             (None, true) => self.streams.dead_lettered(&destination).await?,
@@ -123,7 +123,7 @@ impl Admin {
     /// The mark comes first. A crash then leaves a letter that nothing will run, where the other
     /// order would leave a `DEAD` event that no list shows.
     async fn discard_one(&self, destination: &str, id: Occurrence) -> Result<bool> {
-        let letters = self.letters(destination, id).await?;
+        let letters = self.streams.letters(destination, id).await?;
         let Some(last) = letters.last() else { return Ok(false) };
         let keep = self.keep(Some(&last.message.envelope));
         let records = self.records(destination);
@@ -131,7 +131,7 @@ impl Admin {
             return Err(Error::running(destination));
         }
         for letter in &letters {
-            self.delete(letter).await?;
+            self.streams.delete(letter.stream, letter.sequence).await?;
         }
         Ok(true)
     }
@@ -140,7 +140,7 @@ impl Admin {
     pub(crate) fn keep(&self, envelope: Option<&Envelope>) -> Duration {
         let longest = || self.config.sources.values().map(|source| source.dedup_window()).max();
         let window = envelope.map(Envelope::dedup_window).or_else(longest);
-        remembered_for(*self.config.nats.retention, window.unwrap_or_default())
+        remembered_for(self.streams.retention(), window.unwrap_or_default())
     }
 
     /// So that a misspelt name does not pass for a destination with nothing dead.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use hookonce_core::id::{EventId, Occurrence};
 use hookonce_records::{Discard, Erasures, State};
-use hookonce_streams::{Envelope, Stream};
+use hookonce_streams::{Envelope, StoredMessage, Stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::time::sleep;
 use utoipa::ToSchema;
 
 use crate::find::MOST_OCCURRENCES;
-use crate::stored::{CLOCK_SKEW, Found};
+use crate::time_range::CLOCK_SKEW;
 use crate::{Admin, Error, Result};
 
 /// Longer than a worker waits for NATS to store a copy.
@@ -53,7 +53,7 @@ impl Admin {
         }
         let moved = self.moved(id).await?;
         for found in moved.iter().chain(&originals) {
-            self.delete(found).await?;
+            self.streams.delete(found.stream, found.sequence).await?;
         }
         let changed = self.streams.erase_changed(id).await?;
         Ok(Erased { copies: moved.len() + originals.len() + changed })
@@ -63,8 +63,8 @@ impl Admin {
     async fn marks(
         &self,
         id: EventId,
-        originals: &[Found],
-        moved: &[Found],
+        originals: &[StoredMessage],
+        moved: &[StoredMessage],
     ) -> anyhow::Result<Vec<Mark>> {
         let consumers = self.streams.consumers(Stream::Events).await?;
         let mut names = BTreeSet::from_iter(consumers.into_iter().map(|consumer| consumer.name));
@@ -77,7 +77,7 @@ impl Admin {
         let mut marks = Vec::new();
         for name in names {
             let records = self.records(&name);
-            let is_for = |found: &&Found| {
+            let is_for = |found: &&StoredMessage| {
                 found.destination() == Some(&name)
                     || found.message.envelope.destinations.iter().any(|to| **to == name)
             };
@@ -145,27 +145,33 @@ impl Admin {
     }
 
     /// A provider may have sent the event again days later, so this reads every header of its source.
-    async fn originals(&self, id: EventId) -> anyhow::Result<Vec<Found>> {
+    async fn originals(&self, id: EventId) -> anyhow::Result<Vec<StoredMessage>> {
         let latest = self.meant_by(id.into()).await?;
         let known = self.look_up(latest, &self.records_of(latest).await?).await?;
         let source = known.as_ref().map_or("*", |found| &found.message.envelope.source);
         let subjects = [self.streams.subject(Stream::Events, source)];
         let mut originals = Vec::new();
         let note = |found| originals.extend(of_event(found, id));
-        self.each_header(Stream::Events, &subjects, self.sequences(Stream::Events).await?, note)
+        self.streams
+            .each_header(
+                Stream::Events,
+                &subjects,
+                self.streams.usage(Stream::Events).await?.sequences,
+                note,
+            )
             .await?;
         Ok(originals)
     }
 
     /// Its retries and letters, in the order that an event moves so that one on its way is not missed.
-    async fn moved(&self, id: EventId) -> anyhow::Result<Vec<Found>> {
+    async fn moved(&self, id: EventId) -> anyhow::Result<Vec<StoredMessage>> {
         let mut copies = Vec::new();
-        self.each_retry("*", |found| copies.extend(of_event(found, id))).await?;
-        copies.extend(self.letters_of_event("*", id).await?);
+        self.streams.each_retry("*", |found| copies.extend(of_event(found, id))).await?;
+        copies.extend(self.streams.letters_of_event("*", id).await?);
         Ok(copies)
     }
 }
 
-fn of_event(found: Found, id: EventId) -> Option<Found> {
+fn of_event(found: StoredMessage, id: EventId) -> Option<StoredMessage> {
     (found.message.envelope.id == id).then_some(found)
 }

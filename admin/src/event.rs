@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_streams::Message;
+use hookonce_streams::{Message, StoredMessage};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::page::SCAN_LIMIT;
-use crate::{Admin, Copy, Delivery, DeliveryState, Error, Result, stored::Found};
+use crate::{Admin, Copy, Delivery, DeliveryState, Error, Result};
 
 /// All but `id` can be null for an event that was purged or erased, and of which only records are left.
 #[derive(Debug, Serialize, ToSchema)]
@@ -146,7 +146,7 @@ impl Admin {
     pub(crate) async fn deliveries(
         &self,
         occurrence: Occurrence,
-        event: Option<&Found>,
+        event: Option<&StoredMessage>,
     ) -> anyhow::Result<BTreeMap<String, Delivery>> {
         let mut deliveries = BTreeMap::new();
         for name in self.destinations_of(event) {
@@ -162,14 +162,14 @@ impl Admin {
     }
 
     /// At the first destination that it is addressed to.
-    async fn occurrence_of(&self, event: &Found) -> anyhow::Result<Occurrence> {
+    async fn occurrence_of(&self, event: &StoredMessage) -> anyhow::Result<Occurrence> {
         Ok(match event.message.envelope.destinations.first() {
             Some(name) => self.lookup(name).await?.place(event).await?.occurrence,
             None => event.message.occurrence(),
         })
     }
 
-    async fn runs(&self, id: EventId, event: Option<&Found>) -> anyhow::Result<Vec<Run>> {
+    async fn runs(&self, id: EventId, event: Option<&StoredMessage>) -> anyhow::Result<Vec<Run>> {
         let mut runs = Vec::new();
         for occurrence in self.occurrences(id).await? {
             let Some(opened) = occurrence.opened else { continue };
@@ -185,7 +185,7 @@ impl Admin {
     }
 
     /// Those that its envelope names, and those that a replay may have brought it to.
-    pub(crate) fn destinations_of(&self, event: Option<&Found>) -> BTreeSet<String> {
+    pub(crate) fn destinations_of(&self, event: Option<&StoredMessage>) -> BTreeSet<String> {
         let envelope = event.map(|event| &event.message.envelope);
         let takers = self.config.destinations.iter().filter(|(_, destination)| {
             envelope.is_none_or(|envelope| destination.sources.contains(&envelope.source))

@@ -1,9 +1,8 @@
 //! How far behind each destination is.
 
-use bytes::Bytes;
 use futures_util::future::join_all;
 use hookonce_records::WorkerStatus;
-use hookonce_streams::{DestinationBacklog, Message, Stream, first_unfinished};
+use hookonce_streams::{DestinationBacklog, Message, Stream, Usage};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -61,7 +60,7 @@ impl Admin {
 
     /// The lag without what Redis knows.
     pub(crate) async fn lag_in_jetstream(&self) -> anyhow::Result<Lag> {
-        let backlog = self.streams.backlog_under(&self.config).await?;
+        let backlog = self.streams.planned_backlog().await?;
         let mut destinations = Vec::new();
         for (name, owed) in backlog.destinations {
             let oldest = self.owed_since(&name, &owed).await?;
@@ -81,13 +80,8 @@ impl Admin {
                 workers: None,
             });
         }
-        let (state, config) = (backlog.events.state, backlog.events.config);
-        let stream = StreamUsage {
-            messages: state.messages,
-            bytes: state.bytes,
-            max_bytes: config.max_bytes,
-            received: state.last_sequence,
-        };
+        let Usage { messages, bytes, max_bytes, sequences, .. } = backlog.events;
+        let stream = StreamUsage { messages, bytes, max_bytes, received: sequences.end - 1 };
         Ok(Lag { destinations, stream })
     }
 
@@ -106,7 +100,8 @@ impl Admin {
     ) -> anyhow::Result<Option<Timestamp>> {
         let mut heads = Vec::new();
         if owed.queued > 0 {
-            let from = owed.events_consumer.as_ref().map_or(1, first_unfinished);
+            let from =
+                owed.events_consumer.as_ref().map_or(1, |consumer| consumer.first_unfinished);
             heads.extend(
                 owed.subjects.iter().map(|subject| (Stream::Events, from, subject.clone())),
             );
@@ -116,13 +111,13 @@ impl Admin {
         }
         let mut times = Vec::new();
         for (stream, from, subject) in heads {
-            let Some(raw) = self.streams.raw(stream, from, Some(&subject)).await? else { continue };
+            let Some(head) = self.streams.head(stream, from, &subject).await? else { continue };
             let is_replay =
                 |copy: &Message| copy.origin.as_ref().is_some_and(|from| from.reopens.is_some());
-            times.push(match Message::read(Some(&raw.headers), Bytes::new()) {
+            times.push(match head.message {
                 Ok(message) if !is_replay(&message) => message.envelope.received_at,
                 // Replaying last week's event does not put anyone a week behind.
-                _ => Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos())?,
+                _ => head.stored_at,
             });
         }
         Ok(times.into_iter().min())

@@ -17,9 +17,10 @@ mod lookup;
 mod page;
 mod prune;
 mod replay;
+mod retention;
 mod search;
 mod server;
-mod stored;
+mod time_range;
 
 use anyhow::Context;
 use hookonce_config::Config;
@@ -38,6 +39,7 @@ pub use lag::{DestinationLag, Lag, StreamUsage};
 pub use page::Page;
 pub use prune::Orphan;
 pub use replay::{Replay, Replayed, Skip};
+pub use retention::RetentionChange;
 pub use search::{EventQuery, Summary};
 pub use server::{Role, Tokens, serve};
 
@@ -52,7 +54,7 @@ impl Admin {
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
         let redis = Redis::new(&config.redis.url, config.redis.ca.as_ref())?;
         let streams = Streams::connect(config).await?;
-        streams.get(Stream::Events).await.context(
+        streams.usage(Stream::Events).await.context(
             "found no events; check `namespace` and [nats] in the config, or start ingest or a worker",
         )?;
         Ok(Self::new(config, streams, redis))

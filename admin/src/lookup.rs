@@ -5,10 +5,10 @@ use std::collections::HashMap;
 
 use hookonce_core::id::{Occurrence, Token};
 use hookonce_records::{Placed, Record, Records, State};
-use hookonce_streams::{Stream, first_unfinished};
+use hookonce_streams::{StoredMessage, Stream};
 use tokio::sync::OnceCell;
 
-use crate::{Admin, Delivery, DeliveryState, stored::Found};
+use crate::{Admin, Delivery, DeliveryState};
 
 /// Serves one request, as it keeps what it has read.
 pub struct DeliveryLookup<'a> {
@@ -24,7 +24,7 @@ pub struct DeliveryLookup<'a> {
 impl Admin {
     pub(crate) async fn lookup(&self, name: &str) -> anyhow::Result<DeliveryLookup<'_>> {
         let acked_below = match self.streams.consumer(Stream::Events, name).await? {
-            Some(consumer) => first_unfinished(&consumer),
+            Some(consumer) => consumer.first_unfinished,
             // A new consumer starts at the first event, and a pruned one was owed nothing.
             None if self.config.destinations.contains_key(name) => 0,
             None => u64::MAX,
@@ -36,13 +36,13 @@ impl Admin {
 
 impl DeliveryLookup<'_> {
     /// The event's sequence in Events, if its envelope names this destination.
-    pub fn addressed(&self, event: &Found) -> Option<u64> {
+    pub fn addressed(&self, event: &StoredMessage) -> Option<u64> {
         let names = &event.message.envelope.destinations;
         names.iter().any(|name| **name == self.name).then(|| event.first_sequence())
     }
 
     /// Which occurrence the message belongs to here, as far as workers have judged.
-    pub async fn place(&self, event: &Found) -> anyhow::Result<Placed> {
+    pub async fn place(&self, event: &StoredMessage) -> anyhow::Result<Placed> {
         let alone =
             Placed { occurrence: event.message.occurrence(), first: event.first_sequence() };
         if event.stream != Stream::Events {
@@ -52,7 +52,7 @@ impl DeliveryLookup<'_> {
     }
 
     /// As a list shows one message, which may be a later copy. `None` if it is not addressed here.
-    pub async fn state_of(&self, event: &Found) -> anyhow::Result<Option<DeliveryState>> {
+    pub async fn state_of(&self, event: &StoredMessage) -> anyhow::Result<Option<DeliveryState>> {
         let Some(sequence) = self.addressed(event) else { return Ok(None) };
         let Placed { occurrence, first } = self.place(event).await?;
         let record = self.records.get(occurrence).await?;
@@ -84,7 +84,7 @@ impl DeliveryLookup<'_> {
             // It will run, whatever became of an earlier copy.
             None if self.is_queued(addressed) => None,
             Some(record) if record.state != State::Dead && !record.restored => None,
-            _ => self.admin.letters(&self.name, id).await?.pop(),
+            _ => self.admin.streams.letters(&self.name, id).await?.pop(),
         };
         let letter = letter.and_then(|found| found.message.letter);
         let state = self.state(id, addressed, record.as_ref(), letter.is_some()).await?;
@@ -136,12 +136,12 @@ impl DeliveryLookup<'_> {
     async fn waiting(&self) -> anyhow::Result<&HashMap<Occurrence, Vec<Token>>> {
         let read = || async {
             let mut waiting = HashMap::<_, Vec<_>>::new();
-            let note = |Found { message, .. }| {
+            let note = |StoredMessage { message, .. }| {
                 let occurrence = message.occurrence();
                 let reopens = message.origin.and_then(|origin| origin.reopens);
                 waiting.entry(occurrence).or_default().extend(reopens);
             };
-            self.admin.each_retry(&self.name, note).await?;
+            self.admin.streams.each_retry(&self.name, note).await?;
             Ok(waiting)
         };
         self.waiting.get_or_try_init(read).await

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use hookonce_streams::Stream;
+use hookonce_streams::{StoredMessage, Stream};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Admin, Error, Result, input::given, stored::Found};
+use crate::input::given;
+use crate::{Admin, Error, Result};
 
 /// How many headers one request may read, which takes a few seconds.
 pub const SCAN_LIMIT: u64 = 200_000;
@@ -56,11 +57,11 @@ impl Admin {
     pub(crate) async fn newest(
         &self,
         listing: Listing,
-        matches: impl Fn(&Found) -> bool,
-    ) -> anyhow::Result<Page<Found>> {
+        matches: impl Fn(&StoredMessage) -> bool,
+    ) -> anyhow::Result<Page<StoredMessage>> {
         let Listing { stream, subject, range: Range { start, mut end }, limit } = listing;
         let subjects = [subject];
-        let (mut items, mut stretch, mut spent) = (Vec::<Found>::new(), limit as u64, 0);
+        let (mut items, mut stretch, mut spent) = (Vec::<StoredMessage>::new(), limit as u64, 0);
         while start < end && items.len() < limit && spent < SCAN_LIMIT {
             let from = end.saturating_sub(stretch).max(start);
             let (mut kept, room) = (VecDeque::new(), limit - items.len());
@@ -70,7 +71,11 @@ impl Admin {
                     kept.truncate(room);
                 }
             };
-            spent += self.each_header(stream, &subjects, from..end, keep).await?.max(STRETCH_COST);
+            spent += self
+                .streams
+                .each_header(stream, &subjects, from..end, keep)
+                .await?
+                .max(STRETCH_COST);
             end = kept.back().filter(|_| kept.len() == room).map_or(from, |last| last.sequence);
             items.extend(kept);
             stretch = (stretch * 8).min(LONGEST_STRETCH);

@@ -1,8 +1,7 @@
 //! Deleting the consumers of destinations that the config no longer names.
 
-use async_nats::jetstream::consumer;
 use hookonce_records::{Placed, State};
-use hookonce_streams::{Stream, first_unfinished, subjects_of};
+use hookonce_streams::{ConsumerState, Stream};
 use serde::Serialize;
 
 use crate::Admin;
@@ -35,7 +34,7 @@ impl Admin {
                     (Stream::Retries, backlog.retries_consumer),
                 ] {
                     if consumer.is_some() {
-                        self.streams.handle(stream).await?.delete_consumer(&name).await?;
+                        self.streams.delete_consumer(stream, &name).await?;
                     }
                 }
             }
@@ -45,9 +44,9 @@ impl Admin {
     }
 
     /// An orphan's queue goes on growing, but only with events that do not name it.
-    async fn count_owed(&self, consumer: &consumer::Info) -> anyhow::Result<u64> {
-        let from = first_unfinished(consumer);
-        let mut scan = self.streams.scan(Stream::Events, subjects_of(consumer), from).await?;
+    async fn count_owed(&self, consumer: &ConsumerState) -> anyhow::Result<u64> {
+        let from = consumer.first_unfinished;
+        let mut scan = self.streams.scan(Stream::Events, consumer.subjects.clone(), from).await?;
         let records = self.records(&consumer.name);
         let mut owed = 0;
         loop {
@@ -58,7 +57,7 @@ impl Admin {
             for scanned in page {
                 let envelope = scanned.message?.envelope;
                 if envelope.destinations.iter().any(|name| **name == consumer.name) {
-                    let copy = envelope.arrival(scanned.sequence, *self.config.nats.retention);
+                    let copy = envelope.arrival(scanned.sequence, self.streams.retention());
                     let placed = records.window_of(&copy).await?.unwrap_or(Placed::alone(&copy));
                     let record = records.get(placed.occurrence).await?;
                     let state = record.filter(|record| !record.restored).map(|record| record.state);

@@ -5,14 +5,14 @@ use std::fmt::Display;
 
 use futures_util::future::try_join_all;
 use hookonce_core::id::{DedupKey, EventId, Occurrence};
-use hookonce_streams::{Message, Stream};
+use hookonce_streams::{Message, StoredMessage, Stream};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::input::{self, EventSelection, given};
 use crate::lookup::DeliveryLookup;
 use crate::page::Listing;
-use crate::{Admin, DeliveryState, Error, Identity, Moment, Page, Result, stored::Found};
+use crate::{Admin, DeliveryState, Error, Identity, Moment, Page, Result};
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -63,7 +63,7 @@ impl Admin {
         let subject = self.streams.subject(Stream::Events, filter.source.as_deref().unwrap_or("*"));
         let range = self.sequences_within(&filter).await?;
         let listing = Listing::new(Stream::Events, subject, range, &query.cursor, query.limit)?;
-        let matches = |Found { message, .. }: &Found| {
+        let matches = |StoredMessage { message, .. }: &StoredMessage| {
             filter.matches(&message.envelope)
                 && provider_id.is_none_or(|id| message.envelope.provider_id.as_deref() == Some(id))
         };
@@ -113,13 +113,19 @@ impl Admin {
             return Ok(id);
         }
         let mut ids = BTreeMap::new();
-        let note = |Found { message: Message { envelope, .. }, .. }| {
+        let note = |StoredMessage { message: Message { envelope, .. }, .. }| {
             if envelope.provider_id.as_deref() == Some(provider_id) {
                 ids.insert(envelope.source, envelope.id);
             }
         };
         let subjects = [self.streams.subject(Stream::Events, "*")];
-        self.each_header(Stream::Events, &subjects, self.sequences(Stream::Events).await?, note)
+        self.streams
+            .each_header(
+                Stream::Events,
+                &subjects,
+                self.streams.usage(Stream::Events).await?.sequences,
+                note,
+            )
             .await?;
         if ids.values().all(|found| *found == id) {
             Ok(id)
@@ -161,13 +167,13 @@ impl Admin {
         Ok(items)
     }
 
-    async fn summarize(&self, events: &[Found]) -> anyhow::Result<Vec<Summary>> {
+    async fn summarize(&self, events: &[StoredMessage]) -> anyhow::Result<Vec<Summary>> {
         let names = events.iter().flat_map(|event| &event.message.envelope.destinations);
         let names = BTreeSet::from_iter(names);
         let lookup = try_join_all(names.into_iter().map(|name| self.lookup(name))).await?;
         let states = try_join_all(events.iter().map(|event| states(&lookup, event))).await;
         let mut states = states.unwrap_or_default().into_iter();
-        let summary = |event: &Found| {
+        let summary = |event: &StoredMessage| {
             let (states, occurrence) = states.next().unzip();
             let occurrence = occurrence.unwrap_or(event.message.occurrence());
             Summary { identity: Identity::new(&event.message, occurrence), states }
@@ -177,7 +183,10 @@ impl Admin {
 }
 
 /// Also gives the occurrence that the message belongs to.
-async fn states(all: &[DeliveryLookup<'_>], event: &Found) -> anyhow::Result<(States, Occurrence)> {
+async fn states(
+    all: &[DeliveryLookup<'_>],
+    event: &StoredMessage,
+) -> anyhow::Result<(States, Occurrence)> {
     let (mut states, mut occurrence) = (States::new(), event.message.occurrence());
     for lookup in all {
         let Some(state) = lookup.state_of(event).await? else { continue };

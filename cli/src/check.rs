@@ -119,7 +119,7 @@ async fn nats(config: &Config) -> Findings {
             format!("sources.{name} allows {wanted} but NATS only {limit}; set `max_payload: 31MB` in the NATS config")
         })
         .collect();
-    if streams.get(Stream::Events).await.is_ok() && !streams.has_copies().await? {
+    if streams.usage(Stream::Events).await.is_ok() && !streams.has_copies().await? {
         warnings.push("the stream for changed copies is missing, so they are not kept; start ingest, and if its log says that NATS has no room, raise `max_file_store` to 1.6 times nats.max_bytes".into());
     }
     Ok(warnings)

@@ -61,7 +61,7 @@ enum Command {
     Resume(control::Control),
     /// Remove an event's body, copies and results for good
     Erase(erase::Erase),
-    /// Delete the consumers of destinations that the config no longer names
+    /// Delete the consumers of destinations that the config no longer names, or lower the retention
     Prune(prune::Prune),
     /// Serve the dashboard, the admin API and the lag metrics
     Admin,

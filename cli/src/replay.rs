@@ -77,7 +77,7 @@ impl Replay {
         let progress = ProgressBar::no_length();
         let show = |done: &Replayed, total: usize| {
             progress.set_length(total as u64);
-            progress.set_position((done.replayed + done.skipped) as u64);
+            progress.set_position(done.replayed + done.skipped);
         };
         let done = admin.replay(&request, show).await;
         progress.finish_and_clear();

@@ -66,7 +66,7 @@ pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<(
     let connect = async {
         let streams = Streams::open(config, &readiness).await?;
         ingest.sources.warn_of_lowered_limits(&streams);
-        match ingest.streams.get_or_init(|| streams).reconcile(config, &readiness).await {}
+        match ingest.streams.get_or_init(|| streams).reconcile(&readiness).await {}
     };
     tokio::select! {
         () = server::serve(listener, routes, &ingest.metrics, &stop) => Ok(()),

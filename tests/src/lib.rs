@@ -10,6 +10,7 @@ mod port;
 mod process;
 mod servers;
 mod sink;
+mod streams;
 mod tls;
 mod wait;
 
@@ -22,6 +23,7 @@ pub use process::{Process, binary, search_path};
 pub use rustix::process::Signal;
 pub use servers::{Nats, Postgres, Redis};
 pub use sink::{Call, Gate, Sink};
+pub use streams::Streams;
 pub use tls::tls_before;
 pub use wait::{until, until_some};
 

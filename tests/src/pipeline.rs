@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use async_nats::jetstream::{AckKind, consumer::PullConsumer, message::PublishMessage};
 use futures_util::StreamExt;
-use hookonce_config::Config;
 use hookonce_core::id::{DedupKey, EventId, Token};
 use hookonce_records::{Record, Records, State};
-use hookonce_streams::{Message, Stream, Streams};
+use hookonce_streams::{Message, Stream};
 use tempfile::TempDir;
 
-use crate::{Answer, Nats, Process, Redis, Sink, binary, free_port, get, post, until, until_some};
+use crate::{
+    Answer, Nats, Process, Redis, Sink, Streams, binary, free_port, get, post, until, until_some,
+};
 
 /// Added to every config: unsigned JSON events with an `id` and a `type`.
 const TEST_SOURCE: &str = r#"
@@ -120,9 +121,7 @@ impl Pipeline {
     }
 
     pub async fn streams(&self) -> Streams {
-        Streams::connect(&Config::parse(&format!("nats.url = {:?}", self.nats.url())).unwrap())
-            .await
-            .unwrap()
+        Streams::connect(&self.nats.url()).await.unwrap()
     }
 
     pub fn records(&self, destination: &str) -> Records {

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use hookonce_core::id::{Occurrence, Token};
 use hookonce_streams::Message;
@@ -17,6 +17,8 @@ pub struct Event {
     pub(crate) occurrence: Occurrence,
     pub(crate) generation: Option<Token>,
     pub(crate) attempt: u32,
+    /// How long its later copies must be stopped.
+    pub(crate) keep: Duration,
 }
 
 impl Event {

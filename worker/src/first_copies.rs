@@ -6,11 +6,10 @@
 //! window apart, which makes one such look good for that long.
 
 use anyhow::Context;
-use hookonce_streams::{Stream, first_unfinished, subjects_of};
+use hookonce_streams::{Position, Stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::pull::Position;
 use crate::route::Route;
 
 #[derive(Default)]
@@ -45,8 +44,8 @@ async fn note(route: &Route, at: Position) -> anyhow::Result<Timestamp> {
     let Route { streams, records, .. } = route;
     let consumer = streams.consumer(Stream::Events, &route.name).await?;
     let consumer = consumer.context("its consumer is missing")?;
-    let (mut from, delivered) = (first_unfinished(&consumer), consumer.delivered.stream_sequence);
-    if consumer.num_ack_pending <= 1 && at.sequence <= delivered {
+    let (mut from, delivered) = (consumer.first_unfinished, consumer.delivered);
+    if consumer.unacked <= 1 && at.sequence <= delivered {
         return Ok(at.stored_at);
     }
     // One slow event holds the ack floor back, and what came after it need not be read again.
@@ -54,7 +53,7 @@ async fn note(route: &Route, at: Position) -> anyhow::Result<Timestamp> {
         from = from
             .max(streams.first_since(Stream::Events, noted.min(at.stored_at)).await?.unwrap_or(0));
     }
-    let mut scan = streams.scan(Stream::Events, subjects_of(&consumer), from).await?;
+    let mut scan = streams.scan(Stream::Events, consumer.subjects.clone(), from).await?;
     let mut until = at.stored_at;
     loop {
         let page = scan.page_through(delivered.max(at.sequence)).await?;

@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 
 use hookonce_core::text::causes;
 use hookonce_records::REDIS;
-use hookonce_streams::Stream;
+use hookonce_streams::{Pulled, Stream, Subscription};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
 use crate::delivery::deliver;
-use crate::pull::{Pulled, Puller};
 use crate::route::Route;
 
 /// A lane that holds this much pulls no more, however few messages that is.
@@ -27,20 +26,20 @@ struct Load {
 
 pub struct Lane {
     route: Arc<Route>,
-    puller: Puller,
+    subscription: Subscription,
     load: watch::Sender<Load>,
 }
 
 impl Lane {
     pub fn new(route: &Arc<Route>, stream: Stream) -> Self {
-        let puller = Puller::new(&route.streams, stream, &route.name);
-        Self { route: route.clone(), puller, load: watch::Sender::default() }
+        let subscription = Subscription::new(&route.streams, stream, &route.name);
+        Self { route: route.clone(), subscription, load: watch::Sender::default() }
     }
 
     pub async fn run(mut self) {
         let stop = self.route.shared.stop.clone();
         stop.run_until_cancelled(self.feed()).await;
-        self.puller.close().await;
+        self.subscription.close().await;
     }
 
     async fn feed(&mut self) -> Infallible {
@@ -68,7 +67,7 @@ impl Lane {
     }
 
     async fn fill(&mut self) -> anyhow::Result<()> {
-        let Self { route, puller, load } = self;
+        let Self { route, subscription, load } = self;
         let has_room = |load: &Load| load.messages < route.concurrency && load.bytes < MAX_BYTES;
         let room = route.concurrency - load.subscribe().wait_for(has_room).await?.messages;
         let take = |pulled: Pulled| {
@@ -80,13 +79,13 @@ impl Lane {
                 drop(share);
             });
         };
-        puller.pull(room, true, take).await
+        subscription.pull(room, true, take).await
     }
 
     /// Tries one event at a destination that is down. The lanes take turns, so that one event
     /// which always fails cannot be every probe.
     async fn probe(&mut self) -> anyhow::Result<()> {
-        let Self { route, puller, .. } = self;
+        let Self { route, subscription, .. } = self;
         let _turn = route.probe_turn.lock().await;
         while route.health().breaker.is_resting(Instant::now()) {
             sleep(PAUSE).await;
@@ -94,7 +93,7 @@ impl Lane {
         // Not every message leads to a try: some are finished, and some are not due.
         while route.health().is_probe_due() && route.slots.available_permits() > 0 {
             let mut probe = None;
-            puller
+            subscription
                 .pull(1, false, |pulled| {
                     probe = Some(route.shared.spawn(deliver(route.clone(), pulled, true)))
                 })

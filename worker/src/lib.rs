@@ -31,7 +31,6 @@ mod look_ahead;
 mod metrics;
 mod outcome;
 mod policy;
-mod pull;
 mod restore;
 mod route;
 mod target;

@@ -9,13 +9,12 @@ use std::time::{Duration, Instant};
 use hookonce_core::text::causes;
 use hookonce_core::values::OnUnknown;
 use hookonce_records::REDIS;
-use hookonce_streams::{Envelope, Stream, first_unfinished, sources_of};
+use hookonce_streams::{Envelope, Position, Stream};
 use tokio::time::sleep;
 use tracing::debug;
 
 use crate::delivery::probe_ahead;
 use crate::outcome::Outcome;
-use crate::pull::Position;
 use crate::route::Route;
 
 const GAP: Duration = Duration::from_secs(2);
@@ -51,7 +50,7 @@ pub async fn run(route: &Route) {
         match try_one(route, &mut cursors).await {
             // Each such try leaves an event for a person to sort out.
             Ok(true)
-                if route.policy.on_unknown == OnUnknown::Hold
+                if route.policy().on_unknown == OnUnknown::Hold
                     && route.health().last_outcome().is_unknown() =>
             {
                 gap = (gap * 2).min(LONGEST)
@@ -78,7 +77,7 @@ async fn rest(route: &Route, gap: Duration) {
 async fn try_one(route: &Route, cursors: &mut Cursors) -> anyhow::Result<bool> {
     let consumer = route.streams.consumer(Stream::Events, &route.name).await?;
     let Some(consumer) = consumer.filter(|consumer| !consumer.paused) else { return Ok(false) };
-    let (from, sources) = (first_unfinished(&consumer), sources_of(&consumer).unwrap_or_default());
+    let (from, sources) = (consumer.first_unfinished, consumer.sources().unwrap_or_default());
     let (failing, others): (Vec<_>, Vec<_>) =
         sources.into_iter().partition(|source| route.health().is_source_failing(source));
     // Other sources first, which NATS finds by their subjects.

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use hookonce_core::id::Token;
 use hookonce_core::text::causes;
 use hookonce_records::{Death, REDIS, RestoreStep, Restoring};
-use hookonce_streams::{Scan, Scanned, Stream, subjects_of};
+use hookonce_streams::{Scan, Scanned, Stream};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -44,9 +44,9 @@ async fn take_turn(route: &Route, token: &Token) -> anyhow::Result<Restoring> {
     let Route { streams, records, name, .. } = route;
     let consumer =
         streams.consumer(Stream::Events, name).await?.context("its consumer is missing")?;
-    let (started, delivered) = (Instant::now(), consumer.delivered.stream_sequence);
+    let (started, delivered) = (Instant::now(), consumer.delivered);
     // A consumer that has never delivered has no finished work, though it may have been made again.
-    let has_delivered = consumer.delivered.consumer_sequence > 0;
+    let has_delivered = consumer.deliveries > 0;
     if has_delivered {
         warn!(destination = %name, "Redis has no mark that it holds every record, so they are restored from the streams");
     }
@@ -58,7 +58,7 @@ async fn take_turn(route: &Route, token: &Token) -> anyhow::Result<Restoring> {
         restored += each_page(route, token, Stream::Dead, scan, u64::MAX).await?;
     }
     if has_delivered {
-        let scan = streams.scan(Stream::Events, subjects_of(&consumer), 1).await?;
+        let scan = streams.scan(Stream::Events, consumer.subjects.clone(), 1).await?;
         restored += each_page(route, token, Stream::Events, scan, delivered).await?;
         info!(destination = %name, messages = restored, "restored the records in {:.1?}", started.elapsed());
     }

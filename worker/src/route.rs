@@ -52,7 +52,7 @@ pub struct Route {
     pub streams: Streams,
     pub records: Records,
     pub target: Target,
-    pub policy: Policy,
+    policy: Policy,
     pub lease: Duration,
     pub timeout: Duration,
     pub late_answer: Duration,
@@ -110,9 +110,13 @@ impl Route {
     pub fn arrivals(&self, page: &[Scanned]) -> Vec<Arrival> {
         let arrival = |scanned: &Scanned| {
             let event = &scanned.message.as_ref().ok()?.envelope;
-            self.is_owed(event).then(|| event.arrival(scanned.sequence, self.policy.retention))
+            self.is_owed(event).then(|| event.arrival(scanned.sequence, self.streams.retention()))
         };
         page.iter().filter_map(arrival).collect()
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy { retention: self.streams.retention(), ..self.policy }
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {

@@ -109,14 +109,14 @@ impl Worker {
         let janitor = Janitor {
             streams: &streams,
             redis: &shared.redis,
-            config,
+            namespace: &config.namespace,
             purged: &shared.metrics.purged,
         };
         let housekeeping = join_all(routes.iter().map(|route| route.target.housekeeping(&streams)));
         tokio::select! {
             () = work(&routes, &shared, config.drain()) => Ok(()),
             never = heartbeat(&routes, &shared) => match never {},
-            never = streams.reconcile(config, &shared.readiness) => match never {},
+            never = streams.reconcile(&shared.readiness) => match never {},
             (_, never) = async { tokio::join!(housekeeping, janitor.run()) } => match never {},
         }
     }
@@ -159,7 +159,7 @@ async fn connect(
     let copies = StoppedCopies::new(&streams, &shared.metrics.changed_copies);
     let mut routes = Vec::new();
     for (name, target) in targets {
-        let own_connection = streams.another(config, &shared.readiness).await?;
+        let own_connection = Streams::patiently(&shared.readiness, || streams.another()).await?;
         routes.push(Route::new(config, &name, target, own_connection, &copies, shared));
     }
     Ok((streams, routes))
@@ -193,6 +193,6 @@ async fn work(routes: &[Arc<Route>], shared: &Shared, drain: Duration) {
             "the drain ran out; these events will be delivered again"
         ),
     }
-    let last_acks = join_all(routes.iter().map(|route| route.streams.client().flush()));
+    let last_acks = join_all(routes.iter().map(|route| route.streams.flush()));
     _ = timeout(Duration::from_secs(1), last_acks).await;
 }

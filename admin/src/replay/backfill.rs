@@ -5,7 +5,6 @@
 //! any event from before the last backfill may have run.
 
 use hookonce_core::id::Token;
-use hookonce_streams::Stream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -23,8 +22,8 @@ struct Note {
 pub struct Backfill<'a> {
     admin: &'a Admin,
     lookup: &'a DeliveryLookup<'a>,
-    /// `None` if NATS had no room for the stream that holds it.
-    subject: Option<String>,
+    /// False if NATS had no room for the stream that holds the note.
+    can_note: bool,
     next: Note,
     written: OnceCell<()>,
 }
@@ -32,12 +31,11 @@ pub struct Backfill<'a> {
 impl<'a> Backfill<'a> {
     pub async fn read(admin: &'a Admin, lookup: &'a DeliveryLookup<'a>) -> anyhow::Result<Self> {
         let streams = &admin.streams;
-        let subject = streams.subject(Stream::Copies, &format!("backfill.{}", lookup.name));
-        let subject = streams.has_copies().await?.then_some(subject);
+        let can_note = streams.has_copies().await?;
         let mut next = Note { token: Token::random(), at: Timestamp::now(), doubtful_before: None };
-        if let Some(subject) = &subject
-            && let Some(raw) = streams.raw(Stream::Copies, 1, Some(subject)).await?
-            && let Ok(last) = serde_json::from_slice::<Note>(&raw.payload)
+        if can_note
+            && let Some(note) = streams.backfill_note(&lookup.name).await?
+            && let Ok(last) = serde_json::from_slice::<Note>(&note)
         {
             let in_redis = lookup.records.last_backfill().await?;
             next = match in_redis.as_deref() == Some(last.token.as_str()) {
@@ -45,7 +43,7 @@ impl<'a> Backfill<'a> {
                 false => Note { doubtful_before: Some(last.at), ..next },
             };
         }
-        Ok(Self { admin, lookup, subject, next, written: OnceCell::new() })
+        Ok(Self { admin, lookup, can_note, next, written: OnceCell::new() })
     }
 
     /// For an event that the destination was never owed, and has no record of.
@@ -55,12 +53,13 @@ impl<'a> Backfill<'a> {
 
     /// Before the first event that a replay backfills.
     pub async fn note(&self) -> anyhow::Result<()> {
-        let Some(subject) = self.subject.clone() else { return Ok(()) };
+        if !self.can_note {
+            return Ok(());
+        }
         let write = || async {
             self.lookup.records.set_last_backfill(&self.next.token).await?;
             let note = serde_json::to_vec(&self.next)?.into();
-            self.admin.streams.jetstream().publish(subject, note).await?.await?;
-            anyhow::Ok(())
+            self.admin.streams.set_backfill_note(&self.lookup.name, note).await
         };
         self.written.get_or_try_init(write).await.copied()
     }

@@ -17,13 +17,15 @@ use hookonce_streams::{Message, Origin, Stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::find::is_changed_from;
+
 pub use self::decide::Skip;
 use self::decide::{ReplayFacts, ReplayOptions, decide};
 use self::{backfill::Backfill, select::Candidate};
 use crate::input::{self, given};
 use crate::lookup::DeliveryLookup;
-use crate::stored::Found;
 use crate::{Admin, DeliveryState, Error, Moment, Result};
+use hookonce_streams::StoredMessage;
 
 /// How many ids a dry run lists.
 const MAX_LISTED: usize = 10_000;
@@ -144,7 +146,7 @@ impl Admin {
     ) -> anyhow::Result<std::result::Result<(), Skip>> {
         let id = candidate.occurrence;
         // Letters first: the record is then at least as new as any letter that gets deleted.
-        let letters = self.letters(&lookup.name, id).await?;
+        let letters = self.streams.letters(&lookup.name, id).await?;
         let record = lookup.records.get(id).await?;
         let record = record.filter(|record| record.state != State::Pending);
         let letter = letters.last().map(|found| &found.message);
@@ -203,7 +205,7 @@ impl Admin {
         }
         if decision.is_ok() || case.is_finished() {
             for letter in &letters {
-                self.delete(letter).await?;
+                self.streams.delete(letter.stream, letter.sequence).await?;
             }
         }
         Ok(decision)
@@ -214,7 +216,7 @@ impl Admin {
         &self,
         candidate: &Candidate,
         record: Option<&Record>,
-        letter: Option<&Found>,
+        letter: Option<&StoredMessage>,
     ) -> anyhow::Result<Option<(Message, u64)>> {
         let first = record.map(|record| record.sequence);
         if let Some(chosen) = &candidate.chosen {
@@ -224,11 +226,12 @@ impl Admin {
         let letter = letter.map(|at| (at.stream, at.sequence));
         let places = [letter, first.map(|first| (Stream::Events, first)), Some(candidate.at)];
         for (stream, sequence) in places.into_iter().flatten() {
-            let Some(found) = self.read(stream, sequence, candidate.occurrence.id).await? else {
+            let Some(found) = self.streams.read(stream, sequence, candidate.occurrence.id).await?
+            else {
                 continue;
             };
             let is_later = stream == Stream::Events && first != Some(sequence);
-            if !(is_later && record.is_some_and(|record| found.is_changed_from(record))) {
+            if !(is_later && record.is_some_and(|record| is_changed_from(&found, record))) {
                 let first = first.unwrap_or(found.first_sequence());
                 return Ok(Some((found.message, first)));
             }

@@ -6,11 +6,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use hookonce_config::Destination;
 use hookonce_core::arrival::Arrival;
 use hookonce_core::id::{EventId, Occurrence};
-use hookonce_streams::{Message, Stream};
+use hookonce_streams::{Message, StoredMessage, Stream};
 
 use crate::input::{self, EventSelection};
 use crate::lookup::DeliveryLookup;
-use crate::{Admin, Error, Replay, Result, stored::Found};
+use crate::{Admin, Error, Replay, Result};
 
 const MAX_IDS: usize = 1000;
 
@@ -44,7 +44,7 @@ impl Admin {
             self.config.source(source).map_err(Error::not_found)?;
         }
         let (mut candidates, mut missing) = (Vec::new(), Vec::new());
-        let mut consider = |found: Found, chosen: Option<Message>| {
+        let mut consider = |found: StoredMessage, chosen: Option<Message>| {
             let envelope = &chosen.as_ref().unwrap_or(&found.message).envelope;
             let (event_type, action) = (envelope.event_type.as_deref(), envelope.action.as_deref());
             let (addressed, is_wanted) =
@@ -72,7 +72,8 @@ impl Admin {
                 for wanted in ids {
                     // An event's id means its dead occurrences too.
                     if wanted.opened.is_none() && request.copy.is_none() {
-                        let letters = self.letters_of_event(&lookup.name, wanted.id).await?;
+                        let letters =
+                            self.streams.letters_of_event(&lookup.name, wanted.id).await?;
                         letters.into_iter().for_each(|letter| consider(letter, None));
                     }
                     let chosen = match request.copy {
@@ -82,7 +83,7 @@ impl Admin {
                     // A changed copy can outlast the first.
                     let alone = |message: &Message| {
                         let (subject, message) = ("".into(), message.clone());
-                        Found { stream: Stream::Copies, sequence: 0, subject, message }
+                        StoredMessage { stream: Stream::Copies, sequence: 0, subject, message }
                     };
                     match self.find(wanted).await?.or(chosen.as_ref().map(alone)) {
                         Some(found) => consider(found, chosen),
@@ -96,15 +97,17 @@ impl Admin {
                     let sources = destination.sources.iter().map(|source| subject(source));
                     let subjects = Vec::from_iter(BTreeSet::from_iter(sources));
                     let range = self.sequences_within(&filter).await?;
-                    self.each_header(Stream::Events, &subjects, range, |found| {
-                        consider(found, None)
-                    })
-                    .await?;
+                    self.streams
+                        .each_header(Stream::Events, &subjects, range, |found| {
+                            consider(found, None)
+                        })
+                        .await?;
                 }
                 // For a stretch of time too, as a letter outlives its event's place in Events.
                 let subjects = [self.streams.letters_subject(&lookup.name)];
-                let range = self.sequences(Stream::Dead).await?;
-                self.each_header(Stream::Dead, &subjects, range, |found| consider(found, None))
+                let range = self.streams.usage(Stream::Dead).await?.sequences;
+                self.streams
+                    .each_header(Stream::Dead, &subjects, range, |found| consider(found, None))
                     .await?;
             }
             _ => {

@@ -27,9 +27,8 @@ pub async fn scrape(State(server): State<Shared>) -> Result<impl IntoResponse> {
     let lag = admin.lag_in_jetstream().await?;
     let mut streams = Vec::new();
     for stream in Stream::WORK {
-        let found = admin.streams.get(stream).await?;
-        let (state, config) = (&found.cached_info().state, &found.cached_info().config);
-        let usage = [state.messages.cast_signed(), state.bytes.cast_signed(), config.max_bytes];
+        let usage = admin.streams.usage(stream).await?;
+        let usage = [usage.messages.cast_signed(), usage.bytes.cast_signed(), usage.max_bytes];
         streams.push((stream.as_str(), usage));
     }
 

@@ -72,7 +72,7 @@ pub async fn serve(
     let connect = async {
         let streams = Streams::open(config, &readiness).await?;
         let admin = server.admin.get_or_init(|| Admin::new(config, streams, redis));
-        match admin.streams.reconcile(config, &readiness).await {}
+        match admin.streams.reconcile(&readiness).await {}
     };
     let serving =
         axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());

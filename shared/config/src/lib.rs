@@ -4,5 +4,7 @@
 #![doc(hidden)]
 
 mod file;
+mod plan;
 
 pub use file::*;
+pub use plan::*;

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use async_nats::jetstream::{consumer, stream};
 use futures_util::TryStreamExt;
-use hookonce_config::Config;
 use hookonce_core::id::Occurrence;
 
-use super::{Stream, Streams};
+use super::{ConsumerState, Stream, Streams, Usage, name_in};
 
 pub struct Backlog {
     /// Every destination that has a consumer or a waiting retry, in the config or not.
     pub destinations: BTreeMap<String, DestinationBacklog>,
-    pub events: stream::Info,
+    pub events: Usage,
 }
 
 #[derive(Default)]
@@ -23,8 +21,8 @@ pub struct DestinationBacklog {
     pub dead: u64,
     /// Where in Events the queued ones are.
     pub subjects: Vec<String>,
-    pub events_consumer: Option<consumer::Info>,
-    pub retries_consumer: Option<consumer::Info>,
+    pub events_consumer: Option<ConsumerState>,
+    pub retries_consumer: Option<ConsumerState>,
 }
 
 impl Streams {
@@ -33,8 +31,8 @@ impl Streams {
         // In the order that an event moves, so that one on its way is counted twice, not missed.
         for consumer in self.consumers(Stream::Events).await? {
             let owed = destinations.entry(consumer.name.clone()).or_default();
-            owed.queued = consumer.num_pending + consumer.num_ack_pending as u64;
-            owed.subjects = consumer.config.filter_subjects.clone();
+            owed.queued = consumer.undelivered + consumer.unacked;
+            owed.subjects = consumer.subjects.clone();
             owed.events_consumer = Some(consumer);
         }
         for consumer in self.consumers(Stream::Retries).await? {
@@ -47,20 +45,20 @@ impl Streams {
         // Counted by subject, which holds even while the consumer is being made again.
         let mut subjects = self.handle(Stream::Retries).await?.info_with_subjects(">").await?;
         while let Some((subject, count)) = subjects.try_next().await? {
-            let name = subject.rsplit('.').next().unwrap_or_default();
+            let name = name_in(&subject);
             destinations.entry(name.to_owned()).or_default().retrying = count as u64;
         }
         for (name, owed) in &mut destinations {
             owed.dead = self.count_letters(name).await?;
         }
-        Ok(Backlog { destinations, events: self.get(Stream::Events).await?.cached_info().clone() })
+        Ok(Backlog { destinations, events: self.usage(Stream::Events).await? })
     }
 
-    /// The backlog, with the config's destinations whose consumer is missing. One that is made
+    /// The backlog, with the plan's destinations whose consumer is missing. One that is made
     /// again starts at the first event, so all that its sources sent counts as queued.
-    pub async fn backlog_under(&self, config: &Config) -> anyhow::Result<Backlog> {
+    pub async fn planned_backlog(&self) -> anyhow::Result<Backlog> {
         let mut backlog = self.backlog().await?;
-        for (name, destination) in &config.destinations {
+        for (name, sources) in &self.plan().consumers {
             let owed = backlog.destinations.entry(name.to_string()).or_default();
             if owed.events_consumer.is_some() {
                 continue;
@@ -68,8 +66,7 @@ impl Streams {
             owed.dead = self.count_letters(name).await?;
             let mut subjects = self.handle(Stream::Events).await?.info_with_subjects(">").await?;
             while let Some((subject, count)) = subjects.try_next().await? {
-                let mut sources = destination.sources.iter();
-                if sources.any(|source| self.subject(Stream::Events, source) == subject) {
+                if sources.contains(name_in(&subject)) {
                     owed.queued += count as u64;
                     owed.subjects.push(subject);
                 }

@@ -8,15 +8,19 @@ use anyhow::{Context, anyhow, ensure};
 use async_nats::{
     ConnectError, ConnectErrorKind, ConnectOptions, ServerAddr, connection::State, jetstream,
 };
-use hookonce_config::{Config, Nats};
+use backon::{ConstantBuilder, Retryable};
+use hookonce_config::{Config, Nats, StreamsPlan};
 use hookonce_core::secret::Pem;
 use hookonce_core::text::causes;
+use hookonce_core::values::Name;
 use hookonce_service::monitor::Readiness;
+use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use tokio::{sync::Semaphore, time::sleep};
 use tracing::warn;
 
+use super::consumers::Locked;
 use super::{NATS, Seen, Streams, group_commit::GroupCommit, provision::UnsafeStreamConfig};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -29,10 +33,29 @@ struct Unreachable {
     cause: ConnectError,
 }
 
+/// The list of servers is never empty.
+pub(super) type Dial = (ConnectOptions, Vec<ServerAddr>);
+
 impl Streams {
     /// Tries once, and changes nothing on the server.
     pub async fn connect(config: &Config) -> anyhow::Result<Self> {
-        let (options, servers) = options(&config.nats)?;
+        let seen = Seen {
+            plan: RwLock::new(StreamsPlan::compile(config).into()),
+            retention_ms: 0.into(),
+            is_unsafe: false.into(),
+            can_batch: false.into(),
+            duplicate_window_ms: 0.into(),
+        };
+        Self::dial(config.namespace.clone(), options(&config.nats)?.into(), seen.into()).await
+    }
+
+    /// A connection of its own, which shares what this one knows of the streams.
+    pub async fn another(&self) -> anyhow::Result<Self> {
+        Self::dial(self.namespace.clone(), self.dial.clone(), self.seen.clone()).await
+    }
+
+    async fn dial(namespace: Name, dial: Arc<Dial>, seen: Arc<Seen>) -> anyhow::Result<Self> {
+        let (options, servers) = Dial::clone(&dial);
         let first = format!("{}:{}", servers[0].host(), servers[0].port());
         let client =
             (options.connect(servers).await).map_err(|cause| Unreachable { first, cause })?;
@@ -46,16 +69,18 @@ impl Streams {
 
         let jetstream =
             jetstream::ContextBuilder::new().timeout(Duration::from_secs(4)).build(client.clone());
-        let seen = Arc::<Seen>::default();
-        let group_commit = GroupCommit::start(&client, config.nats.replicas, &seen);
-        let (namespace, body_slot) = (config.namespace.clone(), Arc::new(Semaphore::new(1)));
-        Ok(Self { client, jetstream, namespace, group_commit, seen, body_slot })
+        let group_commit = GroupCommit::start(&client, seen.plan.read().replicas, &seen);
+        let body_slot = Arc::new(Semaphore::new(1));
+        Ok(Self { client, jetstream, namespace, dial, group_commit, seen, body_slot })
     }
 
-    /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.
-    pub async fn wait_for(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
+    /// Connects, and waits for a server that is not up yet. Fails only on what waiting cannot mend.
+    pub async fn patiently<F: Future<Output = anyhow::Result<Self>>>(
+        readiness: &Readiness,
+        connect: impl Fn() -> F,
+    ) -> anyhow::Result<Self> {
         loop {
-            match Self::connect(config).await {
+            match connect().await {
                 Err(error) if is_unreachable(&error) => readiness.report::<()>(NATS, &Err(error)),
                 connected => return connected,
             }
@@ -63,16 +88,11 @@ impl Streams {
         }
     }
 
-    /// A connection of its own, which shares what upkeep finds on this one.
-    pub async fn another(&self, config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
-        Ok(Self { seen: self.seen.clone(), ..Self::wait_for(config, readiness).await? })
-    }
-
     /// Waits for the server, then for the streams and consumers to be made.
     pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
-        let streams = Self::wait_for(config, readiness).await?;
+        let streams = Self::patiently(readiness, || Self::connect(config)).await?;
         loop {
-            let provisioned = streams.provision(config).await;
+            let provisioned = streams.provision(&streams.plan()).await;
             readiness.report(NATS, &provisioned);
             if provisioned.is_ok() {
                 if let Err(error) = streams.check_jetstream().await {
@@ -84,12 +104,26 @@ impl Streams {
         }
     }
 
+    /// Provisions a reloaded plan, and only then lets [`Self::reconcile`] see it. That would take a
+    /// source which the consumer lacks for damage, and read all of Events again.
+    pub async fn adopt(&self, plan: StreamsPlan) -> anyhow::Result<()> {
+        // Processes that reload together take turns at the lock.
+        let pause = ConstantBuilder::new().with_delay(RETRY / 5).with_jitter().with_max_times(40);
+        let provision = || async {
+            ensure!(self.is_connected(), "NATS is unreachable");
+            self.provision(&plan).await
+        };
+        provision.retry(pause).when(|error| error.is::<Locked>()).await?;
+        *self.seen.plan.write() = plan.into();
+        Ok(())
+    }
+
     /// Keeps making again whatever is deleted, and keeps `readiness` true.
-    pub async fn reconcile(&self, config: &Config, readiness: &Readiness) -> Infallible {
+    pub async fn reconcile(&self, readiness: &Readiness) -> Infallible {
         loop {
             sleep(if readiness.is_ready() { RECONCILE_EVERY } else { RETRY }).await;
             let repaired = match self.is_connected() {
-                true => self.repair(config).await,
+                true => self.repair(&self.plan()).await,
                 false => Err(anyhow!("the connection is lost")),
             };
             match &repaired {
@@ -117,8 +151,7 @@ fn is_unreachable(error: &anyhow::Error) -> bool {
         .is_some_and(|error| matches!(error.cause.kind(), Dns | Io | TimedOut))
 }
 
-/// The list of servers is never empty.
-fn options(nats: &Nats) -> anyhow::Result<(ConnectOptions, Vec<ServerAddr>)> {
+fn options(nats: &Nats) -> anyhow::Result<Dial> {
     let urls = nats.url.resolve("nats.url")?;
     let servers: Vec<ServerAddr> = (urls.expose_secret().split(',').map(|url| url.trim().parse()))
         .collect::<Result<_, _>>()

@@ -1,12 +1,11 @@
 //! Each destination's two consumers.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use async_nats::jetstream::consumer::{self, AckPolicy, DeliverPolicy};
 use async_nats::jetstream::context::ConsumerInfoErrorKind;
-use hookonce_config::Config;
+use hookonce_config::StreamsPlan;
 use hookonce_core::id::Token;
 use tokio::time::timeout;
 use tracing::info;
@@ -19,6 +18,10 @@ const MAX_ACK_PENDING: i64 = 100_000;
 /// How long the lock outlives a process that dies holding it.
 const LOCK_LIFE: Duration = Duration::from_secs(10);
 
+#[derive(Debug, thiserror::Error)]
+#[error("another process is changing the streams or consumers")]
+pub(super) struct Locked;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ProvisionMode {
     /// The config's lease applies, and no event has been taken for a source that it adds.
@@ -29,22 +32,21 @@ pub(super) enum ProvisionMode {
 impl Streams {
     pub(super) async fn ensure_consumers(
         &self,
-        config: &Config,
+        plan: &StreamsPlan,
         mode: ProvisionMode,
     ) -> anyhow::Result<()> {
-        for (name, destination) in &config.destinations {
-            let sources =
-                destination.sources.iter().map(|source| self.subject(Stream::Events, source));
+        for (name, sources) in &plan.consumers {
+            let sources = sources.iter().map(|source| self.subject(Stream::Events, source));
             for (stream, filter_subjects) in [
                 (Stream::Retries, vec![self.subject(Stream::Retries, name)]),
-                (Stream::Events, Vec::from_iter(BTreeSet::from_iter(sources))),
+                (Stream::Events, sources.collect()),
             ] {
                 let wanted = consumer::Config {
                     durable_name: Some(name.to_string()),
                     filter_subjects,
                     deliver_policy: DeliverPolicy::All,
                     ack_policy: AckPolicy::Explicit,
-                    ack_wait: *config.worker.lease,
+                    ack_wait: plan.lease,
                     max_deliver: -1,
                     max_ack_pending: MAX_ACK_PENDING,
                     ..Default::default()
@@ -96,7 +98,10 @@ impl Streams {
 
     /// NATS cannot compare and swap a filter, and of two racing updates the later would drop the
     /// other's sources and skip their events for good. A strictly made consumer serves as a lock.
-    async fn locked(&self, change: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    pub(crate) async fn locked(
+        &self,
+        change: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
         const LOCK: &str = "~filter-lock";
         let dead = self.handle(Stream::Dead).await?;
         let lock = consumer::Config {
@@ -107,9 +112,7 @@ impl Streams {
             ..Default::default()
         };
         let under_lock = async {
-            dead.create_consumer_strict(lock)
-                .await
-                .context("another process is changing consumers")?;
+            dead.create_consumer_strict(lock).await.context(Locked)?;
             let changed = change.await;
             // If this fails, the lock runs out by itself.
             _ = dead.delete_consumer(LOCK).await;
@@ -147,26 +150,6 @@ fn is_wider(one: &consumer::Config, other: &consumer::Config) -> bool {
 }
 
 /// NATS has one field for a single filter, and another for a list.
-fn filters(config: &consumer::Config) -> impl Iterator<Item = &String> {
+pub(crate) fn filters(config: &consumer::Config) -> impl Iterator<Item = &String> {
     config.filter_subjects.iter().chain([&config.filter_subject]).filter(|it| !it.is_empty())
-}
-
-/// The subjects that a consumer reads. None means all.
-pub fn subjects_of(consumer: &consumer::Info) -> Vec<String> {
-    filters(&consumer.config).cloned().collect()
-}
-
-/// The sources that a consumer of Events reads, or `None` if it may read any.
-pub fn sources_of(consumer: &consumer::Info) -> Option<Vec<&str>> {
-    let sources: Vec<&str> =
-        filters(&consumer.config).filter_map(|filter| filter.rsplit('.').next()).collect();
-    (!sources.is_empty() && !sources.iter().any(|source| ["*", ">"].contains(source)))
-        .then_some(sources)
-}
-
-/// The consumer has finished every message of its own below this sequence.
-pub fn first_unfinished(consumer: &consumer::Info) -> u64 {
-    let finished =
-        if consumer.num_ack_pending > 0 { &consumer.ack_floor } else { &consumer.delivered };
-    finished.stream_sequence + 1
 }

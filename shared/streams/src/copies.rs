@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::bail;
 use async_nats::jetstream::{ErrorCode, response::Response};
+use bytes::Bytes;
 use hookonce_core::id::{EventId, Token};
 use serde::Deserialize;
 
@@ -98,6 +99,21 @@ impl Streams {
             erased += 1;
         }
         Ok(erased)
+    }
+
+    /// What the last backfill of a destination wrote about itself.
+    pub async fn backfill_note(&self, destination: &str) -> anyhow::Result<Option<Bytes>> {
+        let raw = self.raw(Stream::Copies, 1, Some(&self.backfill_subject(destination))).await?;
+        Ok(raw.map(|raw| raw.payload))
+    }
+
+    pub async fn set_backfill_note(&self, destination: &str, note: Bytes) -> anyhow::Result<()> {
+        self.jetstream.publish(self.backfill_subject(destination), note).await?.await?;
+        Ok(())
+    }
+
+    fn backfill_subject(&self, destination: &str) -> String {
+        self.subject(Stream::Copies, &format!("backfill.{destination}"))
     }
 
     /// NATS may have had no room for the stream.

@@ -5,42 +5,55 @@
 
 mod backlog;
 mod connect;
+mod consumer_state;
 mod consumers;
+mod control;
 mod copies;
 mod group_commit;
 mod message;
 mod provision;
 mod publish;
+mod purge;
+mod reader;
+mod retention;
 mod scan;
 mod server;
 mod stopped;
+mod subscription;
 mod tally;
+mod usage;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use async_nats::jetstream::context::ConsumerInfoErrorKind;
-use async_nats::jetstream::{self, consumer, message::StreamMessage, stream::RawMessageErrorKind};
-use futures_util::TryStreamExt;
+use async_nats::jetstream;
+use hookonce_config::StreamsPlan;
+use jiff::Timestamp;
+use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 
 pub use backlog::{Backlog, DestinationBacklog};
-pub use consumers::{first_unfinished, sources_of, subjects_of};
+pub use consumer_state::ConsumerState;
 pub use copies::MOST_CHANGED_COPIES;
 pub use message::{DeadLetterInfo, Envelope, Message, Origin, Unreadable};
 pub use publish::{PublishError, Stored};
+pub use reader::StoredMessage;
 pub use scan::{Scan, Scanned};
-pub use server::is_held_by;
 pub use stopped::StoppedCopies;
+pub use subscription::{AckAction, Position, Pulled, Subscription};
 pub use tally::Tally;
+pub use usage::Usage;
 
 use hookonce_core::id::Occurrence;
 use hookonce_core::values::Name;
 
 /// The name under which NATS is reported to [`Readiness`](hookonce_service::monitor::Readiness).
 pub const NATS: &str = "NATS";
+
+/// The year 2200. NATS counts time in 64 bits of nanoseconds, and pauses only until a time.
+pub const FAR_OFF: Timestamp = Timestamp::constant(7_258_118_400, 0);
 
 /// Begins the name of a short-lived consumer that is owed nothing. No destination's name can.
 const PASSING: char = '~';
@@ -77,15 +90,19 @@ pub struct Streams {
     client: async_nats::Client,
     jetstream: jetstream::Context,
     namespace: Name,
+    /// As resolved at the start, so that every connection goes to the same servers.
+    dial: Arc<connect::Dial>,
     group_commit: Option<group_commit::GroupCommit>,
     seen: Arc<Seen>,
     /// NATS drops a connection that is 64 MiB behind, which two of the largest bodies would be.
     body_slot: Arc<Semaphore>,
 }
 
-/// What upkeep last saw of the streams.
-#[derive(Default)]
+/// What the connections of one process know of the streams.
 struct Seen {
+    plan: RwLock<Arc<StreamsPlan>>,
+    /// Zero until Events has been read.
+    retention_ms: AtomicU64,
     /// A stream could drop what it confirms.
     is_unsafe: AtomicBool,
     /// Events is on a lone server that stores a batch whole or not at all.
@@ -94,14 +111,6 @@ struct Seen {
 }
 
 impl Streams {
-    pub fn client(&self) -> &async_nats::Client {
-        &self.client
-    }
-
-    pub fn jetstream(&self) -> &jetstream::Context {
-        &self.jetstream
-    }
-
     pub fn name(&self, stream: Stream) -> String {
         format!("{}-{}", self.namespace, stream.as_str())
     }
@@ -130,73 +139,32 @@ impl Streams {
         self.client.max_payload().saturating_sub(message::ENVELOPE_ROOM) as u64
     }
 
+    /// Sends what is still buffered, such as the last acks.
+    pub async fn flush(&self) {
+        _ = self.client.flush().await;
+    }
+
+    /// The plan that was last provisioned.
+    pub fn plan(&self) -> Arc<StreamsPlan> {
+        self.seen.plan.read().clone()
+    }
+
     /// The stream with its present state.
-    pub async fn get(&self, stream: Stream) -> anyhow::Result<jetstream::stream::Stream> {
+    async fn get(&self, stream: Stream) -> anyhow::Result<jetstream::stream::Stream> {
         let name = self.name(stream);
-        self.jetstream.get_stream(&name).await.with_context(|| format!("cannot read stream {name}"))
+        let found = self.jetstream.get_stream(&name).await;
+        let found = found.with_context(|| format!("cannot read stream {name}"))?;
+        self.observe(found.cached_info());
+        Ok(found)
     }
 
     /// The stream, without asking the server about it.
-    pub async fn handle(&self, stream: Stream) -> anyhow::Result<jetstream::stream::Stream<()>> {
+    async fn handle(&self, stream: Stream) -> anyhow::Result<jetstream::stream::Stream<()>> {
         Ok(self.jetstream.get_stream_no_info(self.name(stream)).await?)
     }
+}
 
-    /// The message at `sequence` or, given a subject, the first one from there on.
-    pub async fn raw(
-        &self,
-        stream: Stream,
-        sequence: u64,
-        subject: Option<&str>,
-    ) -> anyhow::Result<Option<StreamMessage>> {
-        let handle = self.handle(stream).await?;
-        let _slot = self.body_slot.acquire().await?;
-        let read = match subject {
-            Some(subject) => handle.get_first_raw_message_by_subject(subject, sequence).await,
-            None => handle.get_raw_message(sequence).await,
-        };
-        match read {
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-            read => Ok(Some(read?)),
-        }
-    }
-
-    /// The event at `sequence` in Events, if one is there that this release can read.
-    pub async fn event_at(&self, sequence: u64) -> anyhow::Result<Option<Message>> {
-        let raw = self.raw(Stream::Events, sequence.max(1), None).await?;
-        Ok(raw.and_then(|raw| Message::read(Some(&raw.headers), raw.payload).ok()))
-    }
-
-    /// NATS overwrites the bytes. A message that is gone already is no error.
-    pub async fn delete(&self, stream: Stream, sequence: u64) -> anyhow::Result<()> {
-        let deleted = self.handle(stream).await?.delete_message(sequence).await;
-        if deleted.is_err() && self.raw(stream, sequence, None).await?.is_some() {
-            deleted?;
-        }
-        Ok(())
-    }
-
-    pub async fn consumer(
-        &self,
-        stream: Stream,
-        destination: &str,
-    ) -> anyhow::Result<Option<consumer::Info>> {
-        match self.handle(stream).await?.consumer_info(destination).await {
-            Err(error) if error.kind() == ConsumerInfoErrorKind::NotFound => Ok(None),
-            info => Ok(Some(info?)),
-        }
-    }
-
-    /// Every consumer on the server, named in the config or not.
-    pub async fn consumers(&self, stream: Stream) -> anyhow::Result<Vec<consumer::Info>> {
-        // By name, because a cluster's list quietly leaves out consumers that have no leader.
-        let stream = self.handle(stream).await?;
-        let mut consumers = Vec::new();
-        for name in stream.consumer_names().try_collect::<Vec<_>>().await? {
-            if !name.starts_with(PASSING) {
-                let info = stream.consumer_info(&name).await;
-                consumers.push(info.with_context(|| format!("cannot read consumer {name}"))?);
-            }
-        }
-        Ok(consumers)
-    }
+/// The source, for a subject of Events, or else the destination.
+fn name_in(subject: &str) -> &str {
+    subject.split('.').nth(2).unwrap_or(">")
 }

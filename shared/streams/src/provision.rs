@@ -11,11 +11,16 @@ use async_nats::jetstream::context::{
 use async_nats::jetstream::stream::{
     self, DiscardPolicy, PersistenceMode, RetentionPolicy, StorageType,
 };
-use hookonce_config::Config;
+use hookonce_config::StreamsPlan;
 use hookonce_core::text::causes;
+use hookonce_core::values::Period;
 use tracing::{info, warn};
 
-use super::{Stream, Streams, consumers::ProvisionMode, group_commit::BATCHES_SINCE, is_held_by};
+use super::consumers::ProvisionMode;
+use super::group_commit::BATCHES_SINCE;
+use super::retention::{retention_of, set_retention};
+use super::server::is_held_by;
+use super::{Stream, Streams};
 
 /// Long enough for a burst of copies. The Redis record stops later ones.
 const DUPLICATE_WINDOW: Duration = Duration::from_secs(120);
@@ -28,15 +33,19 @@ pub(super) struct UnsafeStreamConfig {
 }
 
 impl Streams {
-    /// Makes what is missing and applies the config's sizes and lease. Done once, at start,
-    /// so that processes with different configs do not keep undoing each other.
-    pub async fn provision(&self, config: &Config) -> anyhow::Result<()> {
+    /// Makes what is missing and applies the config's sizes, retention and lease. Done only at a
+    /// start or a reload, so that processes with different configs do not keep undoing each other.
+    pub(super) async fn provision(&self, plan: &StreamsPlan) -> anyhow::Result<()> {
+        // All of them first, as changing one takes a lock on Dead.
+        let mut streams = Vec::new();
         for stream in Stream::WORK {
-            let wanted = self.stream_config(stream, config);
-            let found = self.ensure_stream(&wanted).await?;
+            let wanted = self.stream_config(stream, plan);
+            streams.push((self.ensure_stream(&wanted).await?, wanted));
+        }
+        for (found, wanted) in streams {
             self.grow(found, &wanted).await?;
         }
-        let wanted = self.stream_config(Stream::Copies, config);
+        let wanted = self.stream_config(Stream::Copies, plan);
         let copies = async { self.grow(self.find_or_make(&wanted).await?.config, &wanted).await };
         match copies.await {
             // Refusing events for want of it would lose more than it saves.
@@ -45,22 +54,26 @@ impl Streams {
             }
             copies => copies?,
         }
-        self.ensure_consumers(config, ProvisionMode::Start).await
+        self.ensure_consumers(plan, ProvisionMode::Start).await
     }
 
     /// Makes what is missing.
-    pub(super) async fn repair(&self, config: &Config) -> anyhow::Result<()> {
+    pub(super) async fn repair(&self, plan: &StreamsPlan) -> anyhow::Result<()> {
         for stream in Stream::WORK {
-            self.ensure_stream(&self.stream_config(stream, config)).await?;
+            let mut wanted = self.stream_config(stream, plan);
+            if stream == Stream::Events {
+                set_retention(&mut wanted, self.retention());
+            }
+            self.ensure_stream(&wanted).await?;
         }
-        _ = self.find_or_make(&self.stream_config(Stream::Copies, config)).await;
-        self.ensure_consumers(config, ProvisionMode::Repair).await
+        _ = self.find_or_make(&self.stream_config(Stream::Copies, plan)).await;
+        self.ensure_consumers(plan, ProvisionMode::Repair).await
     }
 
-    fn stream_config(&self, stream: Stream, config: &Config) -> stream::Config {
-        let max_bytes = config.nats.max_bytes.as_u64().cast_signed();
+    fn stream_config(&self, stream: Stream, plan: &StreamsPlan) -> stream::Config {
+        let max_bytes = plan.max_bytes.cast_signed();
         let is_copies = stream == Stream::Copies;
-        stream::Config {
+        let mut config = stream::Config {
             name: self.name(stream),
             subjects: vec![self.subject(stream, ">")],
             storage: StorageType::File,
@@ -76,10 +89,14 @@ impl Streams {
             discard: if is_copies { DiscardPolicy::Old } else { DiscardPolicy::New },
             max_messages_per_subject: is_copies.into(),
             duplicate_window: DUPLICATE_WINDOW,
-            num_replicas: config.nats.replicas,
+            num_replicas: plan.replicas,
             allow_atomic_publish: stream == Stream::Events,
             ..Default::default()
+        };
+        if stream == Stream::Events {
+            set_retention(&mut config, plan.retention);
         }
+        config
     }
 
     async fn find_or_make(&self, wanted: &stream::Config) -> anyhow::Result<stream::Info> {
@@ -111,13 +128,18 @@ impl Streams {
         ] {
             ensure!(is_safe, UnsafeStreamConfig { name: name.clone(), setting });
         }
-        if *name == self.name(Stream::Events) {
-            self.note(&stream);
-        }
+        self.observe(&stream);
         Ok(stream.config)
     }
 
-    fn note(&self, events: &stream::Info) {
+    /// Notes the settings of Events, and passes over any other stream.
+    pub(super) fn observe(&self, events: &stream::Info) {
+        if events.config.name != self.name(Stream::Events) {
+            return;
+        }
+        if let Some(retention) = retention_of(&events.config) {
+            self.seen.retention_ms.store(retention.as_millis() as u64, Ordering::Relaxed);
+        }
         let is_lone = events.cluster.as_ref().is_none_or(|cluster| cluster.replicas.is_empty());
         let can_batch = is_lone && is_held_by(events, BATCHES_SINCE);
         self.seen.can_batch.store(can_batch, Ordering::Relaxed);
@@ -134,31 +156,56 @@ impl Streams {
                 "keeping a size or replica count above the config's; shrink it with `nats stream edit` while nothing is owed"
             );
         }
-        let grown = stream::Config {
-            max_bytes: if found.max_bytes > 0 {
-                found.max_bytes.max(wanted.max_bytes)
-            } else {
-                found.max_bytes
-            },
-            num_replicas: found.num_replicas.max(wanted.num_replicas),
-            allow_atomic_publish: wanted.allow_atomic_publish,
-            ..found.clone()
-        };
-        if grown == found {
+        if let Some(kept) = retention_of(&found).filter(|kept| Some(*kept) > retention_of(wanted)) {
+            let kept = Period::nearest(kept);
+            warn!(
+                "keeping the namespace's retention of {kept}, which is above nats.retention; `hookonce prune --retention` lowers it"
+            );
+        }
+        if grown(&found, wanted) == found {
             return Ok(());
         }
-        let is_only_larger =
-            stream::Config { max_bytes: found.max_bytes, ..grown.clone() } == found;
-        match self.jetstream.update_stream(grown).await {
-            Ok(_) => Ok(()),
-            // The stream is sound as it is, and refusing events would not make room.
-            Err(error) if is_only_larger => {
-                warn!(stream = name, %error, "cannot grow the stream; raise NATS's `max_file_store` to 1.6 times nats.max_bytes, then restart this process");
-                Ok(())
-            }
-            Err(error) => Err(error).with_context(|| format!("cannot grow stream {name}")),
-        }
+        // Of two racing updates, the later could undo what the other raised.
+        self.locked(async { self.update(self.find_or_make(wanted).await?.config, wanted).await })
+            .await
     }
+
+    async fn update(&self, found: stream::Config, wanted: &stream::Config) -> anyhow::Result<()> {
+        let (name, grown) = (&wanted.name, grown(&found, wanted));
+        let same_size = stream::Config { max_bytes: found.max_bytes, ..grown.clone() };
+        let is_larger = same_size != grown;
+        let updated = match self.jetstream.update_stream(grown).await {
+            // The stream is sound as it is, and refusing events would not make room.
+            Err(error) if is_larger => {
+                warn!(stream = name, %error, "cannot grow the stream; raise NATS's `max_file_store` to 1.6 times nats.max_bytes, then reload this process");
+                if same_size == found {
+                    return Ok(());
+                }
+                self.jetstream.update_stream(same_size).await
+            }
+            updated => updated,
+        };
+        self.observe(&updated.with_context(|| format!("cannot grow stream {name}"))?);
+        Ok(())
+    }
+}
+
+/// The larger of each setting.
+fn grown(found: &stream::Config, wanted: &stream::Config) -> stream::Config {
+    let mut grown = stream::Config {
+        max_bytes: if found.max_bytes > 0 {
+            found.max_bytes.max(wanted.max_bytes)
+        } else {
+            found.max_bytes
+        },
+        num_replicas: found.num_replicas.max(wanted.num_replicas),
+        allow_atomic_publish: wanted.allow_atomic_publish,
+        ..found.clone()
+    };
+    if let Some(retention) = retention_of(found).max(retention_of(wanted)) {
+        set_retention(&mut grown, retention);
+    }
+    grown
 }
 
 fn is_not_found(kind: &GetStreamErrorKind) -> bool {

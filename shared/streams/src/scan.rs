@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use async_nats::Subject;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
+use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::ConsumerErrorKind;
 use async_nats::jetstream::{self, ErrorCode, response::Response};
 use bytes::Bytes;
@@ -45,9 +46,20 @@ struct ByConsumer {
 /// A message with an empty body.
 pub struct Scanned {
     pub sequence: u64,
-    pub subject: Subject,
+    pub(crate) subject: Subject,
     pub stored_at: Timestamp,
     pub message: Result<Message, Unreadable>,
+}
+
+impl Scanned {
+    pub(crate) fn of(raw: StreamMessage) -> anyhow::Result<Self> {
+        Ok(Self {
+            sequence: raw.sequence,
+            stored_at: Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos())?,
+            message: Message::read(Some(&raw.headers), Bytes::new()),
+            subject: raw.subject,
+        })
+    }
 }
 
 impl Streams {
@@ -124,6 +136,14 @@ fn is_at_limit(kind: &ConsumerErrorKind) -> bool {
 }
 
 impl Scan {
+    /// How many messages are still to come, at most.
+    pub(crate) fn left(&self) -> u64 {
+        match &self.0 {
+            Reader::Consumer(reader) => reader.left,
+            Reader::Walk(walk) => walk.left.end.saturating_sub(walk.left.start),
+        }
+    }
+
     /// The next messages, oldest first, or none at the end.
     pub async fn page(&mut self) -> anyhow::Result<Vec<Scanned>> {
         self.page_through(u64::MAX).await
@@ -156,12 +176,7 @@ impl Walk {
             if self.subjects.len() < 2
                 || self.subjects.iter().any(|subject| **subject == *raw.subject)
             {
-                page.push(Scanned {
-                    sequence: raw.sequence,
-                    stored_at: Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos())?,
-                    message: Message::read(Some(&raw.headers), Bytes::new()),
-                    subject: raw.subject,
-                });
+                page.push(Scanned::of(raw)?);
             }
         }
         Ok(page)

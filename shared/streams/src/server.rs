@@ -10,7 +10,7 @@ use super::Streams;
 const OLDEST_LEVEL: u32 = 2;
 
 /// Whether the stream's server is at least this version. One that does not say is older than 2.11.
-pub fn is_held_by(stream: &stream::Info, oldest: [u32; 3]) -> bool {
+pub(crate) fn is_held_by(stream: &stream::Info, oldest: [u32; 3]) -> bool {
     stream.config.metadata.get("_nats.ver").is_some_and(|version| is_at_least(version, oldest))
 }
 

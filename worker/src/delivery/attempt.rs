@@ -26,6 +26,7 @@ impl Delivery<'_> {
             occurrence: self.placed.occurrence,
             generation: claimed.generation.clone(),
             attempt: claimed.attempts,
+            keep: route.policy().keep(envelope.dedup_window()),
         };
         let started = Instant::now();
         let report = tokio::select! {
@@ -46,7 +47,7 @@ impl Delivery<'_> {
             dedup_window: envelope.dedup_window(),
             is_probe: self.is_probe,
         };
-        let verdict = route.policy.verdict(&report, attempt, rand::random());
+        let verdict = route.policy().verdict(&report, attempt, rand::random());
         let Ownership::Owned(record) = self.settle(lease, &verdict, &report).await else {
             return Ownership::Lost;
         };

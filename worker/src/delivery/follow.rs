@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use hookonce_core::reason::Reason;
 use hookonce_records::{Record, State};
-use hookonce_streams::{DeadLetterInfo, Origin, Stream};
+use hookonce_streams::{AckAction, DeadLetterInfo, Origin, Stream};
 use tracing::warn;
 
 use super::{Delivery, SOON};
-use crate::pull::Reply;
 
 impl Delivery<'_> {
     /// Does what the record asks of this message.
-    pub async fn follow(&self, record: &Record, wait: Duration) -> Reply {
+    pub async fn follow(&self, record: &Record, wait: Duration) -> AckAction {
         let Self { route, at, message, .. } = self;
         let origin = || Origin {
             sequence: record.sequence,
@@ -21,9 +20,9 @@ impl Delivery<'_> {
             generation: record.generation.clone(),
         };
         let (stream, copied, max_wait) = match record.state {
-            State::Completed | State::Discarded => return Reply::Ack,
-            State::Pending | State::Processing => return Reply::Later(wait.min(SOON)),
-            State::Failed if at.stream == Stream::Retries => return Reply::Later(wait),
+            State::Completed | State::Discarded => return AckAction::Ack,
+            State::Pending | State::Processing => return AckAction::Later(wait.min(SOON)),
+            State::Failed if at.stream == Stream::Retries => return AckAction::Later(wait),
             State::Failed => {
                 let cause =
                     format!("{}.{}.{}", at.sequence, at.stored_at.as_nanosecond(), record.token);
@@ -45,11 +44,11 @@ impl Delivery<'_> {
             }
         };
         match copied {
-            Ok(_) => Reply::Ack,
+            Ok(_) => AckAction::Ack,
             Err(error) => {
                 warn!(%error, stream = stream.as_str(), "could not store a copy, so the event stays where it is");
                 route.shared.metrics.copy_failed(&route.name, stream);
-                Reply::Later(max_wait)
+                AckAction::Later(max_wait)
             }
         }
     }

@@ -16,12 +16,11 @@ use hookonce_core::arrival::Arrival;
 use hookonce_core::text::causes;
 use hookonce_records::{Claim, Ownership, Placed, Placing, REDIS, Record, State};
 use hookonce_service::traces;
-use hookonce_streams::{Message, Stream};
+use hookonce_streams::{AckAction, Message, Position, Pulled, Stream};
 use tokio::time::timeout;
 use tracing::{Instrument, Span, error, error_span, warn};
 
 use self::claim::Bid;
-use crate::pull::{Position, Pulled, Reply};
 use crate::route::Route;
 
 /// For a message that waits on something that is usually brief.
@@ -33,10 +32,10 @@ pub async fn deliver(route: Arc<Route>, pulled: Pulled, is_probe: bool) {
     let reply = match pulled.read() {
         Err(why) => {
             error!(destination = %route.name, stream = route.streams.name(at.stream), sequence = at.sequence, "leaving a message in place: {why}");
-            Reply::Later(route.lease)
+            AckAction::Later(route.lease)
         }
         Ok(message) if at.stream == Stream::Events && !route.is_owed(&message.envelope) => {
-            Reply::Ack
+            AckAction::Ack
         }
         Ok(message) => {
             let span = span(&route, &message);
@@ -87,19 +86,19 @@ impl<'a> Delivery<'a> {
         at: Position,
         message: Message,
         is_probe: bool,
-    ) -> Result<Self, Reply> {
+    ) -> Result<Self, AckAction> {
         let arrival = (at.stream == Stream::Events)
-            .then(|| message.envelope.arrival(at.sequence, route.policy.retention));
+            .then(|| message.envelope.arrival(at.sequence, route.streams.retention()));
         let placed = match &arrival {
             Some(arrival) => {
                 route.first_copies.note_before(route, at).await.map_err(later)?;
                 match route.records.place(arrival).await {
                     Ok(Placing::In(placed)) => placed,
-                    Ok(Placing::Acked) => return Err(Reply::Ack),
+                    Ok(Placing::Acked) => return Err(AckAction::Ack),
                     Ok(Placing::Forgotten) => return Err(wait_for_restore(route).await),
                     failed => {
                         route.shared.readiness.report(REDIS, &failed);
-                        return Err(Reply::Later(SOON));
+                        return Err(AckAction::Later(SOON));
                     }
                 }
             }
@@ -112,16 +111,16 @@ impl<'a> Delivery<'a> {
     }
 
     /// Gives the record, and the wait before any retry.
-    async fn run(&self) -> Result<(Record, Duration), Reply> {
+    async fn run(&self) -> Result<(Record, Duration), AckAction> {
         let route = self.route;
         let (mut suspect_slot, mut in_place) = (None, false);
         loop {
             let Some(Ok(slot)) = route.shared.stop.run_until_cancelled(route.slots.acquire()).await
             else {
-                return Err(Reply::Later(Duration::ZERO));
+                return Err(AckAction::Later(Duration::ZERO));
             };
             if route.health().is_down() && !self.is_probe {
-                return Err(Reply::Later(SOON));
+                return Err(AckAction::Later(SOON));
             }
             let mut bid = Bid::new(self, suspect_slot.is_some(), in_place);
             let claim = bid.claim().await;
@@ -130,21 +129,21 @@ impl<'a> Delivery<'a> {
                 _ => Ownership::Lost,
             };
             bid.end();
-            let (record, wait) = match claim.ok_or(Reply::Later(SOON))?.0 {
+            let (record, wait) = match claim.ok_or(AckAction::Later(SOON))?.0 {
                 Claim::Won(_) => match attempt {
                     Ownership::Owned(settled) => settled,
                     Ownership::Lost => {
                         warn!(
                             "another worker took the event over, so this attempt is not recorded"
                         );
-                        return Err(Reply::Later(SOON));
+                        return Err(AckAction::Later(SOON));
                     }
                 },
                 // It may be what kills workers, so it must not take the other suspects with it.
                 Claim::Abandoned => {
                     drop(slot);
                     let turn = timeout(SOON, route.shared.suspect_slot.acquire()).await;
-                    suspect_slot = Some(turn.map_err(|_| Reply::Later(SOON))?);
+                    suspect_slot = Some(turn.map_err(|_| AckAction::Later(SOON))?);
                     continue;
                 }
                 Claim::MarkedDead(record) => {
@@ -165,13 +164,13 @@ impl<'a> Delivery<'a> {
                         continue;
                     }
                     Box::pin(self.stop_copy(&record)).await.map_err(later)?;
-                    return Err(Reply::Ack);
+                    return Err(AckAction::Ack);
                 }
-                Claim::Acked => return Err(Reply::Ack),
+                Claim::Acked => return Err(AckAction::Ack),
                 Claim::Forgotten => return Err(wait_for_restore(route).await),
                 Claim::Unreadable(why) => {
                     error!("leaving the event in place: {why:#}");
-                    return Err(Reply::Later(route.lease));
+                    return Err(AckAction::Later(route.lease));
                 }
             };
             self.count_if_later_copy(&record);
@@ -180,13 +179,13 @@ impl<'a> Delivery<'a> {
     }
 }
 
-async fn wait_for_restore(route: &Route) -> Reply {
+async fn wait_for_restore(route: &Route) -> AckAction {
     route.is_whole.send_replace(false);
     route.shared.stop.run_until_cancelled(route.wait_until_whole()).await;
-    Reply::Later(Duration::ZERO)
+    AckAction::Later(Duration::ZERO)
 }
 
-fn later(error: anyhow::Error) -> Reply {
+fn later(error: anyhow::Error) -> AckAction {
     warn!("cannot compare the event with its other copies yet: {}", causes(&error));
-    Reply::Later(SOON)
+    AckAction::Later(SOON)
 }

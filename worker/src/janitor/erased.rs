@@ -18,7 +18,7 @@ const EVERY: Duration = Duration::from_secs(1);
 
 impl Janitor<'_> {
     pub(super) async fn keep_erasing(&self) -> Infallible {
-        let erasures = Erasures::new(self.redis, &self.config.namespace);
+        let erasures = Erasures::new(self.redis, self.namespace);
         loop {
             sleep(EVERY).await;
             // Readiness reports a server that is away, and the next round starts at the same place.

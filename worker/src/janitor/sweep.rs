@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet, hash_map::Entry};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use async_nats::jetstream::message::StreamMessage;
 use hookonce_core::id::Occurrence;
 use hookonce_core::text::causes;
 use hookonce_records::{Records, Sweep};
-use hookonce_streams::{Stream, first_unfinished, sources_of};
+use hookonce_streams::Stream;
 use jiff::Timestamp;
 use tokio::time::sleep;
 use tracing::{debug, warn};
@@ -32,11 +31,11 @@ struct Horizon {
 
 impl Janitor<'_> {
     pub(super) async fn keep_sweeping(&self) -> Infallible {
-        let gap = (*self.config.nats.retention / PASSES).max(SHORTEST_GAP);
         loop {
+            let gap = (self.streams.retention() / PASSES).max(SHORTEST_GAP);
             sleep(gap.min(ASK_EVERY)).await;
             // Readiness reports a Redis that is away.
-            if let Ok(Some(sweep)) = Sweep::begin(self.redis, &self.config.namespace, gap).await
+            if let Ok(Some(sweep)) = Sweep::begin(self.redis, self.namespace, gap).await
                 && let Err(error) = self.sweep(sweep).await
             {
                 warn!("expired records stay until the next sweep: {}", causes(&error));
@@ -70,27 +69,23 @@ impl Janitor<'_> {
     /// `None` while the destination's consumer is being made again.
     async fn horizon(&self, destination: &str) -> anyhow::Result<Option<Horizon>> {
         let streams = self.streams;
-        let stored_at =
-            |raw: StreamMessage| Timestamp::from_nanosecond(raw.time.unix_timestamp_nanos());
         let mut oldest = Timestamp::now();
         // In the order that an event moves, so that one on its way is not missed.
         let consumer = streams.consumer(Stream::Events, destination).await?;
         let (floor, sources) = match &consumer {
-            Some(consumer) => {
-                (first_unfinished(consumer), sources_of(consumer).unwrap_or(vec!["*"]))
-            }
-            None if self.config.destinations.contains_key(destination) => return Ok(None),
+            Some(consumer) => (consumer.first_unfinished, consumer.sources().unwrap_or(vec!["*"])),
+            None if streams.plan().consumers.contains_key(destination) => return Ok(None),
             None => (0, Vec::new()),
         };
         let in_events = sources.iter().map(|source| (Stream::Events, floor, *source));
         for (stream, from, name) in in_events.chain([(Stream::Retries, 1, destination)]) {
-            let head = streams.raw(stream, from, Some(&streams.subject(stream, name))).await?;
-            oldest = head.map(stored_at).transpose()?.map_or(oldest, |at| at.min(oldest));
+            let head = streams.head(stream, from, &streams.subject(stream, name)).await?;
+            oldest = head.map_or(oldest, |head| head.stored_at.min(oldest));
         }
         let time = oldest - STORING;
 
         // A consumer that is made again brings back what was acked, which then has no record.
-        let records = Records::new(self.redis, &self.config.namespace, destination);
+        let records = Records::new(self.redis, self.namespace, destination);
         for source in sources {
             records.set_acked(source, floor, time).await?;
         }

@@ -3,7 +3,8 @@
 use async_nats::jetstream::{self, consumer::pull, message::PublishMessage};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use hookonce_streams::{Stream, Streams};
+use hookonce_streams::Stream;
+use hookonce_tests::Streams;
 
 pub async fn publish(jetstream: &jetstream::Context, id: &str, body: Bytes) -> bool {
     let message = PublishMessage::build().message_id(id).payload(body);

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use hookonce_config::Config;
 use hookonce_core::id::framed_hash;
 use hookonce_service::telemetry;
-use hookonce_streams::Streams;
 use hookonce_worker::Worker;
 use http::HeaderMap;
 use serde_json::json;
@@ -38,7 +37,11 @@ impl Role {
                 struct Event<'a> {
                     id: &'a str,
                 }
-                let jetstream = Streams::connect(&config).await.unwrap().jetstream().clone();
+                let jetstream = async_nats::jetstream::new(
+                    async_nats::connect(std::env::var("HOOKONCE__NATS__URL").unwrap())
+                        .await
+                        .unwrap(),
+                );
                 let key = hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes());
                 post(async move |headers: HeaderMap, body: Bytes| {
                     let signature =

@@ -7,7 +7,8 @@ use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hookonce_core::reason::Reason;
 use hookonce_records::State;
-use hookonce_streams::{Message, Stream, Streams};
+use hookonce_streams::{Message, Stream};
+use hookonce_tests::Streams;
 use tokio::time::{Instant, sleep};
 
 use crate::event::{Destination, Event};

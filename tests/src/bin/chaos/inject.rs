@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use hookonce_streams::{Stream, Streams};
-use hookonce_tests::{Link, Signal};
+use hookonce_streams::Stream;
+use hookonce_tests::{Link, Signal, Streams};
 use tokio::time::{sleep, timeout};
 
 use crate::fault::{Fault, Harm, Step};

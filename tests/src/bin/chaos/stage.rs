@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use hookonce_config::Config;
-use hookonce_streams::{Stream, Streams};
-use hookonce_tests::{Link, Nats, Pipeline, Postgres, Process, Redis, Service, free_port, until};
+use hookonce_streams::Stream;
+use hookonce_tests::{
+    Link, Nats, Pipeline, Postgres, Process, Redis, Service, Streams, free_port, until,
+};
 
 use crate::app::App;
 use crate::event::{ATTEMPTS, Destination, LATE_ANSWER, SOURCES, TIMEOUT};
@@ -79,7 +80,7 @@ impl Stage {
 
         let mut peers: Vec<_> = nodes.iter().map(|node| (Peer::Nats, node.port)).collect();
         let urls = nodes.iter().map(Nats::url).collect::<Vec<_>>().join(",");
-        let streams = Streams::connect(&Config::parse(&format!("nats.url = {urls:?}"))?).await?;
+        let streams = Streams::connect(&urls).await?;
         let pipeline = Pipeline::on(nodes.remove(0), redis, &config(shape)).await;
 
         let (mut ingests, mut workers) = (Vec::new(), Vec::new());

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use hookonce_records::State;
-use hookonce_streams::{Stream, sources_of};
+use hookonce_streams::Stream;
 use hookonce_tests::*;
 
 fn destination(name: &str, more: &str) -> String {
@@ -42,7 +42,7 @@ async fn processes_that_widen_one_filter_at_once_lose_none_of_each_others_source
     });
     let _ready = join_all(ingests.map(Service::ready)).await;
     let consumers = app.streams().await.consumers(Stream::Events).await.unwrap();
-    let mut sources = sources_of(&consumers[0]).unwrap();
+    let mut sources = consumers[0].sources().unwrap();
     sources.sort();
     assert_eq!(sources, names);
 }

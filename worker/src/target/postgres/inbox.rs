@@ -1,7 +1,6 @@
 //! The row that lets an event have its effect only once.
 
 use deadpool_postgres::Object;
-use hookonce_core::arrival::remembered_for;
 use hookonce_core::id::Occurrence;
 use tokio_postgres::types::Type;
 
@@ -41,7 +40,7 @@ impl Postgres {
         event: &Event,
     ) -> Result<bool, tokio_postgres::Error> {
         let window = event.message.envelope.dedup_window();
-        let keep = remembered_for(self.retention, window).as_secs_f64();
+        let keep = event.keep.as_secs_f64();
         let Occurrence { id, opened } = event.occurrence;
         let key =
             Occurrence::from(id).idempotency_key(&self.destination, event.generation.as_ref());

@@ -32,7 +32,6 @@ pub struct Postgres {
     /// For a connection and the start of its transaction.
     max_wait: Duration,
     sql: String,
-    retention: Duration,
 }
 
 /// A connection that goes back to the pool only if it is known to be idle. Closing it rolls back.
@@ -68,7 +67,6 @@ impl Postgres {
             ),
             max_wait,
             sql: settings.sql.clone(),
-            retention: *config.nats.retention,
         })
     }
 

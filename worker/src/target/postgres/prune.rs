@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use hookonce_streams::{Stream, Streams};
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tokio_postgres::{error::SqlState, types::Type};
 use tracing::warn;
@@ -28,19 +29,18 @@ impl Postgres {
             if let Ok(Err(error)) = timeout(PRUNE_EVERY, self.prune(streams)).await {
                 warn!(destination = %self.destination, "cannot prune hookonce_inbox: {}", error.root_cause());
             }
-            sleep(PRUNE_EVERY.min(self.retention)).await;
+            sleep(PRUNE_EVERY.min(streams.retention())).await;
         }
     }
 
     /// A row outlasts its expiry while a stream holds a message from before it, which could be its event.
     async fn prune(&self, streams: &Streams) -> anyhow::Result<()> {
-        let mut oldest = SystemTime::now();
+        let mut oldest = Timestamp::now();
         for stream in [Stream::Events, Stream::Retries] {
-            let state = streams.get(stream).await?.cached_info().state.clone();
-            if state.messages > 0 {
-                oldest = oldest.min(state.first_timestamp.into());
-            }
+            let first = streams.usage(stream).await?.oldest;
+            oldest = first.map_or(oldest, |first| oldest.min(first));
         }
+        let oldest = SystemTime::UNIX_EPOCH + oldest.as_duration().unsigned_abs();
         self.renew_for_letters(streams).await?;
         let parameters: &Parameters =
             &[(&&*self.destination, Type::TEXT), (&oldest, Type::TIMESTAMPTZ)];
@@ -52,7 +52,7 @@ impl Postgres {
     async fn renew_for_letters(&self, streams: &Streams) -> anyhow::Result<()> {
         let letters = streams.dead_lettered(&self.destination).await?;
         let ids = Vec::from_iter(letters.iter().map(|occurrence| occurrence.id.to_string()));
-        let keep = self.retention.as_secs_f64();
+        let keep = streams.retention().as_secs_f64();
         for ids in ids.chunks(5000) {
             let parameters: &Parameters = &[
                 (&&*self.destination, Type::TEXT),

@@ -9,10 +9,11 @@ use anyhow::{Context, anyhow, bail, ensure};
 use async_nats::jetstream::{self, AckKind};
 use async_nats::{StatusCode, Subscriber};
 use futures_util::StreamExt;
-use hookonce_streams::{Message, Stream, Streams, Unreadable};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
+
+use crate::{Message, Stream, Streams, Unreadable};
 
 /// How long the server keeps a pull open.
 const EXPIRES: Duration = Duration::from_secs(2);
@@ -22,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// the 64 MiB at which NATS drops a connection as too slow.
 const PULL_BYTES: usize = 31 << 20;
 
-pub struct Puller {
+pub struct Subscription {
     streams: Streams,
     stream: Stream,
     subject: String,
@@ -45,14 +46,14 @@ pub struct Position {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Reply {
+pub enum AckAction {
     /// Finished, or safely stored elsewhere.
     Ack,
     /// Still owed: deliver it again after this long.
     Later(Duration),
 }
 
-impl Puller {
+impl Subscription {
     pub fn new(streams: &Streams, stream: Stream, consumer: &str) -> Self {
         let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", streams.name(stream));
         Self { streams: streams.clone(), stream, subject, inbox: None, pulls: 0 }
@@ -80,7 +81,7 @@ impl Puller {
         mut take: impl FnMut(Pulled),
     ) -> anyhow::Result<()> {
         ensure!(self.streams.is_connected(), "not connected");
-        let client = self.streams.client();
+        let client = &self.streams.client;
         let (inbox, messages) = match &mut self.inbox {
             Some(open) => open,
             closed => {
@@ -132,7 +133,7 @@ impl Puller {
             _ = messages.drain().await;
             while let Some(message) = messages.next().await {
                 if let Ok(pulled) = Pulled::new(&self.streams, self.stream, message) {
-                    pulled.reply(Reply::Later(Duration::ZERO)).await;
+                    pulled.reply(AckAction::Later(Duration::ZERO)).await;
                 }
             }
         };
@@ -151,7 +152,7 @@ impl Pulled {
         stream: Stream,
         message: async_nats::Message,
     ) -> anyhow::Result<Self> {
-        let message = jetstream::Message { message, context: streams.jetstream().clone() };
+        let message = jetstream::Message { message, context: streams.jetstream.clone() };
         let info = message.info().map_err(|error| anyhow!(error))?;
         let stored_at = Timestamp::from_nanosecond(info.published.unix_timestamp_nanos())?;
         let position = Position { stream, sequence: info.stream_sequence, stored_at };
@@ -175,10 +176,10 @@ impl Pulled {
     }
 
     /// Takes `self`, so that no keep-alive can follow: one sent after a NAK cancels its delay.
-    pub async fn reply(self, reply: Reply) {
+    pub async fn reply(self, reply: AckAction) {
         self.send(match reply {
-            Reply::Ack => AckKind::Ack,
-            Reply::Later(delay) => AckKind::Nak(Some(delay)),
+            AckAction::Ack => AckKind::Ack,
+            AckAction::Later(delay) => AckKind::Nak(Some(delay)),
         })
         .await;
     }
