@@ -6,7 +6,7 @@ use hookonce_admin::Tokens;
 use hookonce_config::{Config, KeyStore};
 use hookonce_core::secret::Unexpanded;
 use hookonce_core::text::causes;
-use hookonce_idempotency::proxy::{self, Proxy};
+use hookonce_idempotency::proxy;
 use hookonce_records::Redis;
 use hookonce_service::process::Flags;
 use hookonce_streams::{Stream, Streams};
@@ -98,10 +98,10 @@ fn settings(config: &Config) -> Findings {
         Tokens::new(&config.admin, None)?;
     }
     for name in config.proxies.keys() {
-        Proxy::open(config, name)?;
+        proxy::check(config, name)?;
     }
     for (name, destination) in &config.destinations {
-        if *destination.timeout > config.drain() {
+        if *destination.timeout > config.drain(destination) {
             warnings.push(format!("worker.drain is below destinations.{name}.timeout, so a deploy can cut a handler off; raise it"));
         }
     }

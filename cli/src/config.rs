@@ -1,7 +1,10 @@
 //! The config that a command works with.
 
+use std::sync::Arc;
+
 use hookonce_config::Config;
-use hookonce_service::process::Flags;
+use hookonce_service::process::{Flags, ReloadFlags};
+use hookonce_service::reload::Origin;
 
 use crate::dev::folder::Folder;
 
@@ -10,6 +13,12 @@ pub fn load(flags: &Flags) -> anyhow::Result<Config> {
     let Some(ports) = Folder::beside(flags).running() else { return flags.load_config() };
     eprintln!("Using the servers of `hookonce dev`.");
     Ok(ports.apply(load_or_demo(flags)?))
+}
+
+/// As [`load`], for a command that reloads.
+pub fn origin(flags: &Flags, reload: &ReloadFlags) -> Origin {
+    let own = flags.clone();
+    Origin { load: Arc::new(move || load(&own)), ..reload.origin(flags) }
 }
 
 pub fn load_or_demo(flags: &Flags) -> anyhow::Result<Config> {

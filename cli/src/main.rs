@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use hookonce_service::process;
-use hookonce_service::process::Flags;
+use hookonce_service::process::{Flags, ReloadFlags};
 
 /// Receives webhooks, never loses one that it acknowledged, and runs each once
 #[derive(Parser)]
@@ -64,7 +64,10 @@ enum Command {
     /// Delete the consumers of destinations that the config no longer names, or lower the retention
     Prune(prune::Prune),
     /// Serve the dashboard, the admin API and the lag metrics
-    Admin,
+    Admin {
+        #[command(flatten)]
+        reload: ReloadFlags,
+    },
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Run the Idempotency-Key proxies, or see to the keys that they hold
@@ -97,7 +100,7 @@ async fn main() -> ExitCode {
         Command::Pause(control) => control.pause(&flags).await,
         Command::Resume(control) => control.resume(&flags).await,
         Command::Erase(erase) => erase.run(&flags).await,
-        Command::Admin => admin::serve(&flags).await,
+        Command::Admin { reload } => admin::serve(&flags, &reload).await,
         Command::Completions { shell } => completions(shell),
         Command::Prune(prune) => prune.run(&flags).await,
         Command::Proxy(proxy) => proxy.run(&flags).await,

@@ -1,15 +1,15 @@
 //! `hookonce proxy`
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use hookonce_config::Config;
 use hookonce_core::text::printable;
 use hookonce_idempotency::proxy;
 use hookonce_records::keys::Held;
-use hookonce_service::process::{Flags, stop_signal};
+use hookonce_service::process::{Flags, ReloadFlags, stop_signal};
+use hookonce_service::reload::{Process, Reloader};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 use serde_json::json;
-use tokio::task::JoinSet;
 
 use crate::config;
 use crate::output::{Output, table};
@@ -21,6 +21,8 @@ pub struct Proxy {
     /// Only this one of the config's proxies [default: all of them]
     #[arg(long, global = true)]
     name: Option<String>,
+    #[command(flatten)]
+    reload: ReloadFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -67,21 +69,15 @@ const SHORT_ID: usize = 16;
 
 impl Proxy {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let config = config::load(flags)?;
-        let names: Vec<&str> = match &self.name {
-            Some(name) => vec![config.proxy(name)?.0],
-            None => config.proxies.keys().map(|name| &**name).collect(),
+        let Some(action) = self.action else {
+            let reloader = Reloader::start(config::origin(flags, &self.reload), Process::Proxy)?;
+            return proxy::serve(reloader, self.name.as_deref(), stop_signal()?).await;
         };
-        ensure!(
-            !names.is_empty(),
-            "the config has no proxy; add a [proxies.api] table with `listen`, `upstream` and `scope`"
-        );
-        match self.action {
-            None => serve(&config, &names).await,
-            Some(Action::List { caller, output }) => {
-                list(&held(&config, &names, caller).await?, &output)
-            }
-            Some(Action::Release { key, caller, output }) => {
+        let config = config::load(flags)?;
+        let names = proxy::names(&config, self.name.as_deref())?;
+        match action {
+            Action::List { caller, output } => list(&held(&config, &names, caller).await?, &output),
+            Action::Release { key, caller, output } => {
                 let item = choose(held(&config, &names, caller).await?, key.trim())?;
                 proxy::keys(&config, item.proxy)?.release(&item.held).await?;
                 output.print(&item, |Item { held, .. }| {
@@ -91,21 +87,6 @@ impl Proxy {
             }
         }
     }
-}
-
-async fn serve(config: &Config, names: &[&str]) -> anyhow::Result<()> {
-    let proxies: Vec<_> =
-        names.iter().map(|name| proxy::Proxy::open(config, name)).collect::<Result<_, _>>()?;
-    let stop = stop_signal()?;
-    let mut serving: JoinSet<_> =
-        proxies.into_iter().map(|proxy| proxy.serve(stop.clone())).collect();
-    let mut result = Ok(());
-    while let Some(ended) = serving.join_next().await {
-        // One that cannot start stops the others, which may have requests to drain by then.
-        stop.cancel();
-        result = result.and(ended?);
-    }
-    result
 }
 
 async fn held<'a>(

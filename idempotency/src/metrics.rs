@@ -5,7 +5,6 @@ use std::time::Instant;
 use axum::response::{IntoResponse, Response};
 use hookonce_core::metrics::{Latencies, latencies};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
-use prometheus_client::registry::Registry;
 use tracing::debug;
 
 use crate::refusal::Refusal;
@@ -34,13 +33,15 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn registry(&self, proxy: &str) -> Registry {
+    #[cfg(feature = "proxy")]
+    pub fn register(&self, registry: &mut prometheus_client::registry::Registry, proxy: &str) {
         // An alert on a counter's increase misses the first event of a series that begins with it.
         for outcome in ["unknown", "held", "store_away"] {
             _ = self.requests.get_or_create(&[("outcome", outcome)]);
         }
         let label = ("proxy".into(), proxy.to_owned().into());
-        let mut registry = Registry::with_prefix_and_labels("hookonce_proxy", [label].into_iter());
+        let registry =
+            registry.sub_registry_with_prefix("hookonce_proxy").sub_registry_with_label(label);
         registry.register("requests", "Requests answered, by outcome", self.requests.clone());
         registry.register(
             "request_duration_seconds",
@@ -58,7 +59,6 @@ impl Metrics {
             self.late_answers.clone(),
         );
         registry.register("store_errors", "Failed writes to the store", self.store_errors.clone());
-        registry
     }
 
     pub fn refuse(&self, refusal: Refusal, arrived: Instant) -> Response {

@@ -16,12 +16,13 @@ mod verifier;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hookonce_config::Config;
+use hookonce_config::{Config, StreamsPlan};
 use hookonce_service::monitor;
 use hookonce_service::monitor::Readiness;
 use hookonce_service::process::listen;
+use hookonce_service::reload::{Origin, Process, Reloader};
 use hookonce_streams::{NATS, Streams};
-use prometheus_client::registry::Registry;
+use parking_lot::RwLock;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -34,8 +35,8 @@ use crate::verifier::Verifier;
 const DRAIN: Duration = Duration::from_secs(10);
 
 struct Ingest {
-    config: Config,
-    sources: Sources,
+    /// A request keeps the ones that it began with.
+    sources: RwLock<Arc<Sources>>,
     /// Set once every destination has its consumer.
     streams: OnceLock<Streams>,
     duplicates: OnceLock<store::Duplicates>,
@@ -45,12 +46,12 @@ struct Ingest {
 }
 
 /// Serves until `stop`. It listens at once, and answers 503 until NATS is there.
-pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<()> {
-    let mut registry = Registry::default();
+pub async fn serve(origin: Origin, stop: CancellationToken) -> anyhow::Result<()> {
+    let mut reloader = Reloader::start(origin, Process::Ingest)?;
+    let (config, mut registry) = (reloader.config(), reloader.failed().registry());
     let readiness = Readiness::new(&[NATS]);
     let ingest = Arc::new(Ingest {
-        config: config.clone(),
-        sources: Sources::open(config)?,
+        sources: RwLock::new(Sources::compile(&config, None)?.into()),
         streams: OnceLock::new(),
         duplicates: OnceLock::new(),
         verifier: Verifier::new()?,
@@ -63,14 +64,45 @@ pub async fn serve(config: &Config, stop: CancellationToken) -> anyhow::Result<(
         .fallback_service(axum::routing::any(receive::receive).with_state(ingest.clone()));
     let listener = listen("ingest", config.ingest.listen).await?;
 
-    let connect = async {
-        let streams = Streams::open(config, &readiness).await?;
-        ingest.sources.warn_of_lowered_limits(&streams);
-        match ingest.streams.get_or_init(|| streams).reconcile(&readiness).await {}
-    };
     tokio::select! {
         () = server::serve(listener, routes, &ingest.metrics, &stop) => Ok(()),
-        failed = connect => failed,
+        failed = ingest.follow(&mut reloader, &readiness) => failed,
         () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
+    }
+}
+
+impl Ingest {
+    /// Connects, and then keeps the streams and the sources in step with the config.
+    async fn follow(&self, reloader: &mut Reloader, readiness: &Readiness) -> anyhow::Result<()> {
+        let streams = loop {
+            let config = reloader.config();
+            tokio::select! {
+                opened = Streams::open(&config, readiness) => break opened?,
+                next = reloader.next() => self.reload(next, reloader).await,
+            }
+        };
+        self.sources.read().warn_of_lowered_limits(&streams);
+        let streams = self.streams.get_or_init(|| streams);
+        let reloads = async {
+            loop {
+                self.reload(reloader.next().await, reloader).await;
+            }
+        };
+        match tokio::select! { never = streams.reconcile(readiness) => never, never = reloads => never } {}
+    }
+
+    async fn reload(&self, config: Config, reloader: &mut Reloader) {
+        let apply = async {
+            let sources = Sources::compile(&config, Some(&self.sources.read()))?;
+            // First, so that no event is routed to a consumer that would pass over it.
+            if let Some(streams) = self.streams.get() {
+                streams.adopt(StreamsPlan::compile(&config)).await?;
+                sources.warn_of_lowered_limits(streams);
+            }
+            *self.sources.write() = sources.into();
+            Ok(())
+        };
+        let applied = apply.await;
+        reloader.finish(config, applied);
     }
 }

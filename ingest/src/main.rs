@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use hookonce_service::process;
-use hookonce_service::process::Flags;
+use hookonce_service::process::{Flags, ReloadFlags, stop_signal};
+use hookonce_service::{process, telemetry};
 
 /// Verifies webhooks and stores them in NATS JetStream
 #[derive(Parser)]
@@ -10,6 +10,8 @@ use hookonce_service::process::Flags;
 struct Arguments {
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    reload: ReloadFlags,
 }
 
 #[global_allocator]
@@ -17,10 +19,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let flags = Arguments::parse().flags;
-    let run = async {
-        let (config, stop) = flags.start()?;
-        hookonce_ingest::serve(&config, stop).await
-    };
+    let Arguments { flags, reload } = Arguments::parse();
+    telemetry::init(flags.log_format);
+    let run = async { hookonce_ingest::serve(reload.origin(&flags), stop_signal()?).await };
     process::exit(run.await)
 }

@@ -22,7 +22,8 @@ use crate::source::Source;
 const ITEMS_AT_ONCE: usize = 32;
 
 pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Response {
-    let Some((source, path_suffix)) = ingest.sources.at(request.uri().path()) else {
+    let sources = ingest.sources.read().clone();
+    let Some((source, path_suffix)) = sources.at(request.uri().path()) else {
         let path = truncate(printable(request.uri().path()), 100);
         info!(path, "refused: {}", Refusal::UnknownSource);
         ingest.metrics.refused("", &Refusal::UnknownSource);
@@ -30,17 +31,17 @@ pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Res
     };
     let path_suffix = path_suffix.map(str::to_owned);
     let started = Instant::now();
-    let span = debug_span!("receive", otel.kind = "server", source = %source.name);
+    let span = debug_span!("receive", otel.kind = "server", source = %source.plan.name);
     match ingest.accept(source, path_suffix, request).instrument(span).await {
         Ok(response) => {
-            ingest.metrics.acknowledged(&source.name, started.elapsed());
+            ingest.metrics.acknowledged(&source.plan.name, started.elapsed());
             response
         }
         Err(refusal) => {
-            warn!(source = %source.name, reason = refusal.reason(), "refused: {refusal}");
-            ingest.metrics.refused(&source.name, &refusal);
+            warn!(source = %source.plan.name, reason = refusal.reason(), "refused: {refusal}");
+            ingest.metrics.refused(&source.plan.name, &refusal);
             let header = match &refusal {
-                Refusal::Rejected(rejection) => source.provider.refusal_header(rejection),
+                Refusal::Rejected(rejection) => source.plan.provider.refusal_header(rejection),
                 _ => None,
             };
             (AppendHeaders(header), refusal).into_response()
@@ -69,7 +70,7 @@ impl Ingest {
             path_suffix,
             body,
         };
-        let (events, reply) = match self.verifier.verify(&source.provider, request).await? {
+        let (events, reply) = match self.verifier.verify(&source.plan.provider, request).await? {
             Received::Handshake(reply) => return Ok(respond(reply)),
             Received::Events { events, reply } => (events, reply),
         };

@@ -3,30 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use governor::clock::MonotonicClock;
-use hookonce_config::Config;
-use hookonce_core::values::Name;
-use hookonce_providers::Provider;
+use hookonce_config::{Config, SourcePlan};
 use hookonce_streams::Streams;
 use tracing::warn;
 
 use crate::limits::RateLimiter;
 
 pub struct Source {
-    pub name: Name,
-    pub provider: Arc<Provider>,
-    pub dedup_window: Duration,
-    pub rate_limiter: Option<RateLimiter>,
-    max_body: u64,
+    pub plan: SourcePlan,
+    pub rate_limiter: Option<Arc<RateLimiter>>,
 }
 
 impl Source {
     /// `max_body`, or less if NATS would not take that.
     pub fn body_limit(&self, streams: &Streams) -> u64 {
-        self.max_body.min(streams.largest_body())
+        self.plan.max_body.min(streams.largest_body())
     }
 }
 
@@ -37,22 +31,26 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn open(config: &Config) -> anyhow::Result<Self> {
+    /// A source whose `rate_limit` is as in `previous` keeps what it has spent.
+    pub fn compile(config: &Config, previous: Option<&Self>) -> anyhow::Result<Self> {
+        let limiters = previous.into_iter().flat_map(Self::all);
+        let limiters =
+            limiters.filter_map(|source| Some((&source.plan.name, source.rate_limiter.as_ref()?)));
+        let limiters: HashMap<_, _> = limiters.collect();
         let mut sources = Self { exact: HashMap::new(), prefixed: Vec::new() };
-        for (name, source) in &config.sources {
-            let opened = Source {
-                name: name.clone(),
-                provider: Arc::new(source.open(name)?),
-                dedup_window: source.dedup_window(),
-                rate_limiter: source.rate_limit.map(|rate| RateLimiter::new(rate, MonotonicClock)),
-                max_body: source.max_body(),
-            };
-            if let Some(warning) = opened.provider.warning() {
+        for name in config.sources.keys() {
+            let plan = SourcePlan::compile(config, name)?;
+            if let Some(warning) = plan.provider.warning() {
                 warn!("sources.{name}: {warning}");
             }
-            match source.path_prefix() {
-                Some(prefix) => sources.prefixed.push((prefix.to_owned(), opened)),
-                None => _ = sources.exact.insert(source.path(name), opened),
+            let rate_limiter = plan.rate_limit.map(|rate| match limiters.get(name) {
+                Some(&kept) if kept.rate == rate => kept.clone(),
+                _ => RateLimiter::new(rate, MonotonicClock).into(),
+            });
+            let (path, source) = (plan.path.clone(), Source { plan, rate_limiter });
+            match source.plan.takes_suffix {
+                true => sources.prefixed.push((path, source)),
+                false => _ = sources.exact.insert(path, source),
             }
         }
         sources.prefixed.sort_by_key(|(prefix, _)| Reverse(prefix.len()));
@@ -72,11 +70,15 @@ impl Sources {
         })
     }
 
+    fn all(&self) -> impl Iterator<Item = &Source> {
+        self.exact.values().chain(self.prefixed.iter().map(|(_, source)| source))
+    }
+
     pub fn warn_of_lowered_limits(&self, streams: &Streams) {
-        let all = self.exact.values().chain(self.prefixed.iter().map(|(_, source)| source));
-        for source in all.filter(|source| source.body_limit(streams) < source.max_body) {
+        for source in self.all().filter(|source| source.body_limit(streams) < source.plan.max_body)
+        {
             let limit = ByteSize(source.body_limit(streams));
-            warn!(source = %source.name, "bodies over {limit} will be refused; raise max_payload in the NATS config");
+            warn!(source = %source.plan.name, "bodies over {limit} will be refused; raise max_payload in the NATS config");
         }
     }
 }

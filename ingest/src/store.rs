@@ -69,12 +69,9 @@ impl Ingest {
         source: &Source,
         event: Verified,
     ) -> Result<(EventId, Stored), Refusal> {
-        let subscribers = |event_type: Option<&str>, action: Option<&str>| {
-            let all = self.config.destinations.iter();
-            let wanting = all.filter(|(_, to)| to.wants(&source.name, event_type, action));
-            wanting.map(|(name, _)| name.clone()).collect()
-        };
-        let message = Message::new(&source.name, event, source.dedup_window, subscribers)
+        let route =
+            |event_type: Option<&str>, action: Option<&str>| source.plan.route(event_type, action);
+        let message = Message::new(&source.plan.name, event, source.plan.dedup_window, route)
             .ok_or(Refusal::HeadersTooLarge)?;
         let deadline = Instant::now() + DEADLINE;
         let stored = streams.store_event(&message).await?;
@@ -91,9 +88,9 @@ impl Ingest {
                 true => "stored, though no destination wants it",
                 false => "stored",
             };
-            info!(source = %source.name, event = %envelope.id, r#type = envelope.event_type.as_deref().map(printable), "{progress}");
+            info!(source = %source.plan.name, event = %envelope.id, r#type = envelope.event_type.as_deref().map(printable), "{progress}");
         }
-        self.metrics.stored(&source.name, stored);
+        self.metrics.stored(&source.plan.name, stored);
         Ok((envelope.id, stored))
     }
 

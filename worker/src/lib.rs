@@ -19,23 +19,22 @@
 //! ```
 #![warn(missing_docs)]
 
-mod breaker;
+mod context;
 mod delivery;
+mod destination;
+mod error;
 mod event;
-mod first_copies;
+mod executor;
 mod handler;
-mod health;
 mod janitor;
-mod lane;
-mod look_ahead;
 mod metrics;
 mod outcome;
 mod policy;
-mod restore;
-mod route;
-mod target;
+mod serve;
+mod supervisor;
 mod worker;
 
+pub use error::Error;
 pub use event::Event;
-pub use handler::{Error, Handler};
+pub use handler::Handler;
 pub use worker::Worker;

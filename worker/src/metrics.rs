@@ -105,6 +105,12 @@ impl Metrics {
         self.copy_failures.get_or_create(&of_kind(destination, "stream", stream.as_str())).inc();
     }
 
+    /// For a destination that is no longer served, whose gauges would otherwise stand still.
+    pub fn forget(&self, destination: &str) {
+        self.running.remove(&of(destination));
+        self.down.remove(&of(destination));
+    }
+
     pub fn worker_status(&self, destination: &str, worker_status: &WorkerStatus) {
         self.running.get_or_create(&of(destination)).set(worker_status.running.cast_signed());
         self.down.get_or_create(&of(destination)).set(worker_status.down.into());

@@ -70,7 +70,8 @@ fn hash(token: &[u8]) -> [u8; 32] {
 
 /// Stands before every API route, so a new one cannot be left open.
 pub async fn guard(State(server): State<Shared>, mut request: Request, next: Next) -> Response {
-    let Some(role) = server.tokens.role(request.headers()) else {
+    let role = server.tokens.read().role(request.headers());
+    let Some(role) = role else {
         let detail = "send admin.token or admin.read_token as `Authorization: Bearer <token>`";
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         return (challenge, Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response();

@@ -6,7 +6,6 @@ use axum::response::IntoResponse;
 use hookonce_service::monitor;
 use hookonce_streams::Stream;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
-use prometheus_client::registry::Registry;
 
 use super::Shared;
 use crate::{DestinationLag, Result};
@@ -32,7 +31,8 @@ pub async fn scrape(State(server): State<Shared>) -> Result<impl IntoResponse> {
         streams.push((stream.as_str(), usage));
     }
 
-    let mut registry = Registry::with_prefix("hookonce");
+    let mut all = server.reload_failed.registry();
+    let registry = all.sub_registry_with_prefix("hookonce");
     let mut register = |name, help, label, values: Vec<(&str, i64)>| {
         let family = Family::<[(&str, String); 1], Gauge>::default();
         for (key, value) in values {
@@ -53,5 +53,5 @@ pub async fn scrape(State(server): State<Shared>) -> Result<impl IntoResponse> {
         let values = streams.iter().map(|(stream, usage)| (*stream, usage[column]));
         register(name, help, "stream", values.collect());
     }
-    Ok(monitor::metrics(&registry))
+    Ok(monitor::metrics(&all))
 }

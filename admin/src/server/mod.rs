@@ -6,18 +6,20 @@ mod dashboard;
 mod extract;
 mod metrics;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use axum::response::Response;
 use axum::{Router, middleware, routing::get};
-use hookonce_config::Config;
+use hookonce_config::{Config, StreamsPlan};
 use hookonce_core::problem::Problem;
 use hookonce_records::Redis;
 use hookonce_service::monitor::Readiness;
+use hookonce_service::reload::{ReloadFailed, Reloader};
 use hookonce_streams::{NATS, Streams};
 use http::{HeaderValue, StatusCode, header};
+use parking_lot::RwLock;
 use tokio::{net::TcpListener, sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -32,29 +34,75 @@ const MAX_REQUESTS: usize = 64;
 type Shared = Arc<Server>;
 
 struct Server {
-    tokens: Tokens,
-    admin: OnceLock<Admin>,
+    tokens: RwLock<Tokens>,
+    /// Set once NATS is there. A request keeps the one that it began with.
+    admin: RwLock<Option<Arc<Admin>>>,
+    redis: Redis,
+    /// May change things, whatever the config says.
+    extra_token: Option<String>,
     requests: Semaphore,
+    reload_failed: ReloadFailed,
 }
 
 impl Server {
-    fn admin(&self) -> Result<&Admin> {
-        let connected = self.admin.get().filter(|admin| admin.streams.is_connected());
+    fn admin(&self) -> Result<Arc<Admin>> {
+        let connected = self.admin.read().clone().filter(|admin| admin.streams.is_connected());
         Ok(connected.ok_or_else(|| anyhow!("NATS is away; start it, or see the log for why"))?)
+    }
+
+    /// Connects, and then keeps the streams, the tokens and the names in step with the config.
+    async fn follow(&self, reloader: &mut Reloader, readiness: &Readiness) -> anyhow::Result<()> {
+        let streams = loop {
+            let config = reloader.config();
+            tokio::select! {
+                opened = Streams::open(&config, readiness) => break opened?,
+                next = reloader.next() => self.reload(next, None, reloader).await,
+            }
+        };
+        self.answer_from(&reloader.config(), &streams);
+        let reloads = async {
+            loop {
+                self.reload(reloader.next().await, Some(&streams), reloader).await;
+            }
+        };
+        match tokio::select! { never = streams.reconcile(readiness) => never, never = reloads => never } {}
+    }
+
+    async fn reload(&self, config: Config, streams: Option<&Streams>, reloader: &mut Reloader) {
+        let apply = async {
+            let tokens = Tokens::new(&config.admin, self.extra_token.as_deref())?;
+            if let Some(streams) = streams {
+                streams.adopt(StreamsPlan::compile(&config)).await?;
+                self.answer_from(&config, streams);
+            }
+            *self.tokens.write() = tokens;
+            Ok(())
+        };
+        let applied = apply.await;
+        reloader.finish(config, applied);
+    }
+
+    fn answer_from(&self, config: &Config, streams: &Streams) {
+        *self.admin.write() = Some(Admin::new(config, streams.clone(), self.redis.clone()).into());
     }
 }
 
 /// Serves until `stop`. It answers at once, with 503 until NATS is there. Redis may stay away.
 pub async fn serve(
-    config: &Config,
-    tokens: Tokens,
+    mut reloader: Reloader,
+    extra_token: Option<String>,
     listener: TcpListener,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let redis = Redis::new(&config.redis.url, config.redis.ca.as_ref())?;
-    let readiness = Readiness::new(&[NATS]);
-    let requests = Semaphore::new(MAX_REQUESTS);
-    let server = Arc::new(Server { tokens, admin: OnceLock::new(), requests });
+    let (config, readiness) = (reloader.config(), Readiness::new(&[NATS]));
+    let server = Arc::new(Server {
+        tokens: Tokens::new(&config.admin, extra_token.as_deref())?.into(),
+        admin: RwLock::default(),
+        redis: Redis::new(&config.redis.url, config.redis.ca.as_ref())?,
+        extra_token,
+        requests: Semaphore::new(MAX_REQUESTS),
+        reload_failed: reloader.failed(),
+    });
     let routes = Router::new()
         .merge(api::routes(&server)?)
         .route("/metrics", get(metrics::scrape))
@@ -69,16 +117,11 @@ pub async fn serve(
         })
         .layer(middleware::map_response(harden));
 
-    let connect = async {
-        let streams = Streams::open(config, &readiness).await?;
-        let admin = server.admin.get_or_init(|| Admin::new(config, streams, redis));
-        match admin.streams.reconcile(&readiness).await {}
-    };
     let serving =
         axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
     tokio::select! {
         served = serving => Ok(served?),
-        failed = connect => failed,
+        failed = server.follow(&mut reloader, &readiness) => failed,
         () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
     }
 }

@@ -74,14 +74,15 @@ impl Ports {
     }
 
     /// Puts these servers in place of the config's own.
-    pub fn apply(self, config: Config) -> Config {
-        let nats = Nats {
+    pub fn apply(self, mut config: Config) -> Config {
+        config.nats = Nats {
             url: self.nats_url().as_str().into(),
             credentials: None,
             ca: None,
             replicas: 1,
             ..config.nats
         };
-        Config { nats, redis: Redis { url: self.redis_url().as_str().into(), ca: None }, ..config }
+        config.redis = Redis { url: self.redis_url().as_str().into(), ca: None };
+        config
     }
 }

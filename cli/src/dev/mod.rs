@@ -4,10 +4,13 @@ mod dashboard;
 pub mod folder;
 mod server;
 
+use std::sync::Arc;
+
 use anyhow::Context;
-use hookonce_config::{Config, Destination, Target};
+use hookonce_config::{Config, Destination, Kind};
 use hookonce_core::text::printable;
 use hookonce_service::process::{Flags, stop_signal};
+use hookonce_service::reload::Origin;
 use hookonce_worker::{Event, Worker};
 use tracing::info;
 
@@ -21,7 +24,15 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let folder = Folder::beside(flags);
     let ports = Ports::choose()?;
-    let config = ports.apply(load_or_demo(flags)?);
+    let own = flags.clone();
+    let origin = Origin {
+        path: flags.config_path(),
+        load: Arc::new(move || Ok(ports.apply(load_or_demo(&own)?))),
+        // Closing the terminal must still end it.
+        on_hangup: false,
+        on_change: true,
+    };
+    let config = (origin.load)()?;
     let _running = folder.claim(ports)?;
     let dashboard = Dashboard::bind(&config).await?;
     let mut nats = Server::nats(folder.path(), ports.nats).await?;
@@ -33,9 +44,9 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
         greet(flags, &config, ports, &folder, &dashboard.link);
         let services = async {
             tokio::try_join!(
-                hookonce_ingest::serve(&config, stop.clone()),
-                worker.serve(&config, stop.clone()),
-                dashboard.serve(&config, stop.clone()),
+                hookonce_ingest::serve(origin.clone(), stop.clone()),
+                worker.serve(origin.clone(), stop.clone()),
+                dashboard.serve(origin.clone(), stop.clone()),
             )
         };
         tokio::select! {
@@ -79,8 +90,7 @@ fn greet(flags: &Flags, config: &Config, ports: Ports, folder: &Folder, link: &s
             "\nIn another terminal, from this folder:\n\n  {program} send {source} --times 5{flag}"
         );
     }
-    let is_handler =
-        |destination: &Destination| matches!(destination.target(), Ok(Target::Handler(_)));
+    let is_handler = |destination: &Destination| matches!(destination.kind(), Ok(Kind::Handler(_)));
     if !is_demo(flags) && config.destinations.values().any(is_handler) {
         println!("\nStart the worker that has your Rust handlers with:\n");
         println!(

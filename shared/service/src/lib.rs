@@ -1,4 +1,4 @@
-//! What every long-running process has: flags, signals, logs, traces, readiness and an HTTP client.
+//! What every long-running process has: flags, signals, reloads, logs, traces, readiness and an HTTP client.
 //!
 //! Internal to hookonce: nothing here is a stable API.
 #![doc(hidden)]
@@ -6,5 +6,6 @@
 pub mod client;
 pub mod monitor;
 pub mod process;
+pub mod reload;
 pub mod telemetry;
 pub mod traces;

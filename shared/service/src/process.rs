@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::builder::FalseyValueParser;
 use hookonce_config::Config;
 use hookonce_core::text::causes;
 use tokio::net::TcpListener;
@@ -12,7 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::telemetry::{self, LogFormat};
+use crate::reload::Origin;
+use crate::telemetry::LogFormat;
 
 /// The flags that every binary and command takes.
 #[derive(Clone, Debug, clap::Args)]
@@ -40,11 +42,19 @@ impl Flags {
     pub fn load_config(&self) -> anyhow::Result<Config> {
         Config::load(&self.config_path())
     }
+}
 
-    /// What a service does first: start logs, read the config, listen for a stop.
-    pub fn start(&self) -> anyhow::Result<(Config, CancellationToken)> {
-        telemetry::init(self.log_format);
-        Ok((self.load_config()?, stop_signal()?))
+/// The flag of the processes that reload their config.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ReloadFlags {
+    /// Reload when the config or a secret's file changes, as on SIGHUP
+    #[arg(long, env = "HOOKONCE_WATCH", value_parser = FalseyValueParser::new())]
+    pub watch: bool,
+}
+
+impl ReloadFlags {
+    pub fn origin(&self, flags: &Flags) -> Origin {
+        Origin { on_hangup: true, on_change: self.watch, ..Origin::file(flags.config_path()) }
     }
 }
 

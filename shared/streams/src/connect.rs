@@ -74,13 +74,10 @@ impl Streams {
         Ok(Self { client, jetstream, namespace, dial, group_commit, seen, body_slot })
     }
 
-    /// Connects, and waits for a server that is not up yet. Fails only on what waiting cannot mend.
-    pub async fn patiently<F: Future<Output = anyhow::Result<Self>>>(
-        readiness: &Readiness,
-        connect: impl Fn() -> F,
-    ) -> anyhow::Result<Self> {
+    /// Waits for a server that is not up yet. Fails only on what waiting cannot mend.
+    async fn wait_for(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
         loop {
-            match connect().await {
+            match Self::connect(config).await {
                 Err(error) if is_unreachable(&error) => readiness.report::<()>(NATS, &Err(error)),
                 connected => return connected,
             }
@@ -90,7 +87,7 @@ impl Streams {
 
     /// Waits for the server, then for the streams and consumers to be made.
     pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
-        let streams = Self::patiently(readiness, || Self::connect(config)).await?;
+        let streams = Self::wait_for(config, readiness).await?;
         loop {
             let provisioned = streams.provision(&streams.plan()).await;
             readiness.report(NATS, &provisioned);

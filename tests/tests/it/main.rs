@@ -7,5 +7,6 @@ mod clients;
 mod faults;
 mod idempotency;
 mod pipeline;
+mod reload;
 mod senders;
 mod surface;

@@ -15,26 +15,26 @@ use crate::policy::Attempt;
 impl Delivery<'_> {
     /// Runs the handler and records the verdict. Gives the record, and the wait before any retry.
     pub async fn attempt(&self, lease: &Lease, deadline: Instant) -> Ownership<(Record, Duration)> {
-        let (route, envelope, claimed) = (self.route, &self.message.envelope, lease.record());
+        let (runner, envelope, claimed) = (self.runner, &self.message.envelope, lease.record());
         let event = Event {
             message: self.message.clone(),
             id: envelope.id.to_string(),
             idempotency_key: self
                 .placed
                 .occurrence
-                .idempotency_key(&route.name, claimed.generation.as_ref()),
+                .idempotency_key(&runner.plan.name, claimed.generation.as_ref()),
             occurrence: self.placed.occurrence,
             generation: claimed.generation.clone(),
             attempt: claimed.attempts,
-            keep: route.policy().keep(envelope.dedup_window()),
+            keep: runner.policy().keep(envelope.dedup_window()),
         };
         let started = Instant::now();
         let report = tokio::select! {
             biased;
             report = self.execute(event, deadline) => report,
-            () = renew_until_lost(lease, route.lease / 3) => return Ownership::Lost,
+            () = renew_until_lost(lease, runner.plan.lease / 3) => return Ownership::Lost,
         };
-        route.shared.metrics.attempt(&route.name, report.outcome, started.elapsed());
+        runner.context.metrics.attempt(&runner.plan.name, report.outcome, started.elapsed());
 
         let attempt = Attempt {
             number: claimed.attempts,
@@ -47,7 +47,7 @@ impl Delivery<'_> {
             dedup_window: envelope.dedup_window(),
             is_probe: self.is_probe,
         };
-        let verdict = route.policy().verdict(&report, attempt, rand::random());
+        let verdict = runner.policy().verdict(&report, attempt, rand::random());
         let Ownership::Owned(record) = self.settle(lease, &verdict, &report).await else {
             return Ownership::Lost;
         };
@@ -58,18 +58,18 @@ impl Delivery<'_> {
 
     /// Past `deadline` it goes on listening for `late_answer`, but not so as to hold up a drain.
     async fn execute(&self, event: Event, deadline: Instant) -> Report {
-        let route = self.route;
+        let runner = self.runner;
         let observe =
-            |report: &Report| route.observe(&self.message.envelope, report, self.is_probe);
-        let mut run = pin!(route.target.run(event, deadline, route.late_answer));
-        if route.late_answer.is_zero() {
+            |report: &Report| runner.observe(&self.message.envelope, report, self.is_probe);
+        let mut run = pin!(runner.executor.run(event, deadline, runner.plan.late_answer));
+        if runner.plan.late_answer.is_zero() {
             let report = run.await;
             observe(&report);
             return report;
         }
         let mut drained = pin!(async {
-            route.shared.stop.cancelled().await;
-            sleep(route.timeout).await;
+            runner.context.stop.cancelled().await;
+            sleep(runner.plan.timeout).await;
         });
         tokio::select! {
             biased;
@@ -81,7 +81,7 @@ impl Delivery<'_> {
             () = &mut drained => return Report::timed_out(),
         }
         observe(&Report::timed_out());
-        warn!("no answer within `timeout`; listening for {:?} more", route.late_answer);
+        warn!("no answer within `timeout`; listening for {:?} more", runner.plan.late_answer);
         let report = tokio::select! {
             biased;
             report = run => report,
@@ -99,25 +99,28 @@ impl Delivery<'_> {
         loop {
             match lease.settle(verdict, report.status, &report.output).await {
                 Ok(settled) => return settled,
-                failed => self.route.shared.readiness.report(REDIS, &failed),
+                failed => self.runner.context.readiness.report(REDIS, &failed),
             }
             sleep(REDIS_RETRY).await;
         }
     }
 
     pub fn announce(&self, record: &Record, wait: Duration) {
-        let (route, attempts, error) = (self.route, record.attempts, record.error());
+        let (runner, attempts, error) = (self.runner, record.attempts, record.error());
         match record.reason {
             Some(reason) => {
                 error!(attempts, error, reason = reason.as_str(), "dead");
-                route.shared.metrics.dead(&route.name, reason);
+                runner.context.metrics.dead(&runner.plan.name, reason);
             }
             None if record.state == State::Failed => {
                 warn!(attempts, error, "failed; trying again in {wait:.1?}")
             }
             None => {
                 info!(attempts, "completed");
-                route.shared.metrics.completed(&route.name, self.message.envelope.received_at);
+                runner
+                    .context
+                    .metrics
+                    .completed(&runner.plan.name, self.message.envelope.received_at);
             }
         }
     }

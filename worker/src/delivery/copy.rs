@@ -16,26 +16,26 @@ impl Delivery<'_> {
             // Unless this is the first, and a forced replay runs another copy.
             return Ok(record.sequence > self.at.sequence || record.generation.is_none());
         }
-        let first = self.route.streams.event_at(record.sequence).await?;
+        let first = self.runner.streams.event_at(record.sequence).await?;
         Ok(first.is_some_and(|first| first.envelope.id != self.message.envelope.id))
     }
 
     /// For a copy whose bytes are not those of the one that runs.
     pub async fn stop_copy(&self, record: &Record) -> anyhow::Result<()> {
-        let (route, envelope) = (self.route, &self.message.envelope);
+        let (runner, envelope) = (self.runner, &self.message.envelope);
         if record.erased || record.sequence == self.at.sequence {
             return Ok(());
         }
         let is_changed = match (&envelope.digest, &record.digest) {
             _ if envelope.by_content => Some(false),
             (Some(ours), Some(first)) => Some(ours.fingerprint() != first.fingerprint()),
-            _ => (route.streams.event_at(record.sequence).await?)
+            _ => (runner.streams.event_at(record.sequence).await?)
                 .filter(|first| first.envelope.id == envelope.id)
                 .map(|first| self.message.differs_from(&first)),
         };
-        route.copies.stop(&self.message, is_changed, Some(self.at.sequence)).await?;
+        runner.copies.stop(&self.message, is_changed, Some(self.at.sequence)).await?;
         if record.state == State::Completed {
-            route.shared.metrics.duplicate(&route.name);
+            runner.context.metrics.duplicate(&runner.plan.name);
         }
         Ok(())
     }
@@ -44,14 +44,14 @@ impl Delivery<'_> {
         info!("already completed; not running it again");
         // Not the very message that ran, which comes again after a lost ack or a probe.
         if self.arrival.is_none() || record.sequence != self.at.sequence {
-            self.route.shared.metrics.duplicate(&self.route.name);
+            self.runner.context.metrics.duplicate(&self.runner.plan.name);
         }
     }
 
     /// For a copy with the very bytes of the first, which could run in its place.
     pub fn count_if_later_copy(&self, record: &Record) {
         if self.arrival.is_some() && record.sequence != self.at.sequence {
-            self.route.copies.count(&self.message.envelope, Some(self.at.sequence));
+            self.runner.copies.count(&self.message.envelope, Some(self.at.sequence));
         }
     }
 }

@@ -1,12 +1,16 @@
-//! One message, from pull to ack.
+//! One message, from pull to ack, in steps: `admit`, `claim`, `execute`, `settle` and `finish`.
 //!
 //! The order is always verdict, copy, ack. A crash between any two leaves the message to be
 //! delivered again, and that delivery finds the verdict and does the rest.
 
+mod admit;
 mod attempt;
 mod claim;
+mod claimant;
 mod copy;
-mod follow;
+mod finish;
+mod first_copies;
+mod next;
 
 use std::convert::identity;
 use std::sync::Arc;
@@ -14,63 +18,63 @@ use std::time::Duration;
 
 use hookonce_core::arrival::Arrival;
 use hookonce_core::text::causes;
-use hookonce_records::{Claim, Ownership, Placed, Placing, REDIS, Record, State};
+use hookonce_records::{Ownership, Placed, Record};
 use hookonce_service::traces;
 use hookonce_streams::{AckAction, Message, Position, Pulled, Stream};
-use tokio::time::timeout;
 use tracing::{Instrument, Span, error, error_span, warn};
 
-use self::claim::Bid;
-use crate::route::Route;
+use self::claim::Claimed;
+use crate::destination::runner::DestinationRunner;
 
 /// For a message that waits on something that is usually brief.
 const SOON: Duration = Duration::from_secs(1);
 const REDIS_RETRY: Duration = Duration::from_millis(100);
 
-pub async fn deliver(route: Arc<Route>, pulled: Pulled, is_probe: bool) {
+pub async fn deliver(runner: Arc<DestinationRunner>, pulled: Pulled, is_probe: bool) {
     let at = pulled.position;
-    let reply = match pulled.read() {
+    let action = match pulled.read() {
         Err(why) => {
-            error!(destination = %route.name, stream = route.streams.name(at.stream), sequence = at.sequence, "leaving a message in place: {why}");
-            AckAction::Later(route.lease)
+            error!(destination = %runner.plan.name, stream = runner.streams.name(at.stream), sequence = at.sequence, "leaving a message in place: {why}");
+            AckAction::Later(runner.plan.lease)
         }
-        Ok(message) if at.stream == Stream::Events && !route.is_owed(&message.envelope) => {
+        Ok(message) if at.stream == Stream::Events && !runner.is_routed(&message.envelope) => {
             AckAction::Ack
         }
         Ok(message) => {
-            let span = span(&route, &message);
+            let span = span(&runner, &message);
             let run = async {
-                let delivery = Delivery::place(&route, at, message, is_probe).await?;
+                let delivery = Delivery::admit(&runner, at, message, is_probe).await?;
                 let (record, wait) = delivery.run().await?;
-                Ok(delivery.follow(&record, wait).await)
+                Ok(delivery.finish(&record, wait).await)
             };
             tokio::select! {
-                reply = run.instrument(span) => reply.unwrap_or_else(identity),
-                never = pulled.keep_alive(route.lease / 3) => match never {},
+                action = run.instrument(span) => action.unwrap_or_else(identity),
+                never = pulled.keep_alive(runner.plan.lease / 3) => match never {},
             }
         }
     };
-    pulled.reply(reply).await;
+    pulled.reply(action).await;
 }
 
 /// Tries an event that is still queued in Events. Its own delivery finds the verdict, and does the rest.
-pub async fn probe_ahead(route: &Route, at: Position, message: Message) {
-    let span = span(route, &message);
-    _ = async { Delivery::place(route, at, message, true).await?.run().await }
+pub async fn probe_ahead(runner: &DestinationRunner, at: Position, message: Message) {
+    let span = span(runner, &message);
+    _ = async { Delivery::admit(runner, at, message, true).await?.run().await }
         .instrument(span)
         .await;
 }
 
-fn span(route: &Route, message: &Message) -> Span {
+fn span(runner: &DestinationRunner, message: &Message) -> Span {
     // At this level, so that a log of only trouble still names the event.
-    let span = error_span!("delivery", destination = %route.name, event = %message.envelope.id);
+    let span =
+        error_span!("delivery", destination = %runner.plan.name, event = %message.envelope.id);
     traces::join(&span, message.envelope.traceparent.as_deref());
     span
 }
 
 /// A step that ends a delivery early gives the reply to NATS as its error.
 struct Delivery<'a> {
-    route: &'a Route,
+    runner: &'a DestinationRunner,
     at: Position,
     message: Arc<Message>,
     /// Set for a message in Events.
@@ -79,109 +83,29 @@ struct Delivery<'a> {
     is_probe: bool,
 }
 
-impl<'a> Delivery<'a> {
-    /// Finds which occurrence of its event the message is.
-    async fn place(
-        route: &'a Route,
-        at: Position,
-        message: Message,
-        is_probe: bool,
-    ) -> Result<Self, AckAction> {
-        let arrival = (at.stream == Stream::Events)
-            .then(|| message.envelope.arrival(at.sequence, route.streams.retention()));
-        let placed = match &arrival {
-            Some(arrival) => {
-                route.first_copies.note_before(route, at).await.map_err(later)?;
-                match route.records.place(arrival).await {
-                    Ok(Placing::In(placed)) => placed,
-                    Ok(Placing::Acked) => return Err(AckAction::Ack),
-                    Ok(Placing::Forgotten) => return Err(wait_for_restore(route).await),
-                    failed => {
-                        route.shared.readiness.report(REDIS, &failed);
-                        return Err(AckAction::Later(SOON));
-                    }
-                }
-            }
-            None => Placed {
-                occurrence: message.occurrence(),
-                first: message.origin.as_ref().map_or(at.sequence, |origin| origin.sequence),
-            },
-        };
-        Ok(Self { route, at, message: Arc::new(message), arrival, placed, is_probe })
-    }
-
-    /// Gives the record, and the wait before any retry.
+impl Delivery<'_> {
+    /// Claims the event, and tries it if the claim is won. Gives the record, and the wait before any retry.
     async fn run(&self) -> Result<(Record, Duration), AckAction> {
-        let route = self.route;
-        let (mut suspect_slot, mut in_place) = (None, false);
-        loop {
-            let Some(Ok(slot)) = route.shared.stop.run_until_cancelled(route.slots.acquire()).await
-            else {
-                return Err(AckAction::Later(Duration::ZERO));
-            };
-            if route.health().is_down() && !self.is_probe {
-                return Err(AckAction::Later(SOON));
+        let (record, wait) = match self.claim().await? {
+            Claimed::Won(won) => {
+                let attempt = self.attempt(&won.lease, won.deadline).await;
+                won.claimant.end();
+                let Ownership::Owned(settled) = attempt else {
+                    warn!("another worker took the event over, so this attempt is not recorded");
+                    return Err(AckAction::Later(SOON));
+                };
+                settled
             }
-            let mut bid = Bid::new(self, suspect_slot.is_some(), in_place);
-            let claim = bid.claim().await;
-            let attempt = match &claim {
-                Some((Claim::Won(lease), deadline)) => self.attempt(lease, *deadline).await,
-                _ => Ownership::Lost,
-            };
-            bid.end();
-            let (record, wait) = match claim.ok_or(AckAction::Later(SOON))?.0 {
-                Claim::Won(_) => match attempt {
-                    Ownership::Owned(settled) => settled,
-                    Ownership::Lost => {
-                        warn!(
-                            "another worker took the event over, so this attempt is not recorded"
-                        );
-                        return Err(AckAction::Later(SOON));
-                    }
-                },
-                // It may be what kills workers, so it must not take the other suspects with it.
-                Claim::Abandoned => {
-                    drop(slot);
-                    let turn = timeout(SOON, route.shared.suspect_slot.acquire()).await;
-                    suspect_slot = Some(turn.map_err(|_| AckAction::Later(SOON))?);
-                    continue;
-                }
-                Claim::MarkedDead(record) => {
-                    self.announce(&record, Duration::ZERO);
-                    (record, Duration::ZERO)
-                }
-                Claim::Found { record, wait } => {
-                    if record.state == State::Completed {
-                        self.announce_duplicate(&record);
-                    }
-                    (record, wait)
-                }
-                Claim::Copy(record) => {
-                    drop(slot);
-                    // Boxed, so that a delivery of a first copy does not carry their room.
-                    in_place = Box::pin(self.is_first_lost(&record)).await.map_err(later)?;
-                    if in_place {
-                        continue;
-                    }
-                    Box::pin(self.stop_copy(&record)).await.map_err(later)?;
-                    return Err(AckAction::Ack);
-                }
-                Claim::Acked => return Err(AckAction::Ack),
-                Claim::Forgotten => return Err(wait_for_restore(route).await),
-                Claim::Unreadable(why) => {
-                    error!("leaving the event in place: {why:#}");
-                    return Err(AckAction::Later(route.lease));
-                }
-            };
-            self.count_if_later_copy(&record);
-            return Ok((record, wait));
-        }
+            Claimed::Decided(record, wait) => (*record, wait),
+        };
+        self.count_if_later_copy(&record);
+        Ok((record, wait))
     }
 }
 
-async fn wait_for_restore(route: &Route) -> AckAction {
-    route.is_whole.send_replace(false);
-    route.shared.stop.run_until_cancelled(route.wait_until_whole()).await;
+async fn wait_for_restore(runner: &DestinationRunner) -> AckAction {
+    runner.is_whole.send_replace(false);
+    runner.stop.run_until_cancelled(runner.wait_until_whole()).await;
     AckAction::Later(Duration::ZERO)
 }
 

@@ -49,7 +49,7 @@ fn default_concurrency() -> usize {
     32
 }
 
-pub enum Target<'a> {
+pub enum Kind<'a> {
     Url(&'a Secret),
     Command { program: &'a str, arguments: &'a [String] },
     Handler(&'a str),
@@ -103,24 +103,33 @@ impl Default for Retry {
     }
 }
 
+pub(crate) fn takes_type(
+    types: &Option<List<Glob>>,
+    event_type: Option<&str>,
+    action: Option<&str>,
+) -> bool {
+    types
+        .as_ref()
+        .is_none_or(|globs| globs.iter().any(|glob| glob.matches_type(event_type, action)))
+}
+
 impl Destination {
     pub fn wants(&self, source: &str, event_type: Option<&str>, action: Option<&str>) -> bool {
-        let matches = |glob: &Glob| glob.matches_type(event_type, action);
         self.sources.iter().any(|name| **name == *source)
-            && self.types.as_ref().is_none_or(|globs| globs.iter().any(matches))
+            && takes_type(&self.types, event_type, action)
     }
 
-    pub fn target(&self) -> anyhow::Result<Target<'_>> {
+    pub fn kind(&self) -> anyhow::Result<Kind<'_>> {
         Ok(match (&self.url, self.command.as_deref(), &self.handler, &self.postgres) {
-            (Some(url), None, None, None) => Target::Url(url),
+            (Some(url), None, None, None) => Kind::Url(url),
             (None, Some([program, arguments @ ..]), None, None) => {
-                Target::Command { program, arguments }
+                Kind::Command { program, arguments }
             }
             (None, Some([]), None, None) => {
                 bail!(r#"`command` is empty; write it like ["./bill", "-v"]"#)
             }
-            (None, None, Some(name), None) => Target::Handler(name),
-            (None, None, None, Some(postgres)) => Target::Postgres(postgres),
+            (None, None, Some(name), None) => Kind::Handler(name),
+            (None, None, None, Some(postgres)) => Kind::Postgres(postgres),
             _ => bail!("set exactly one of `url`, `command`, `handler` and `postgres`"),
         })
     }
@@ -138,7 +147,7 @@ impl Destination {
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
-        self.target()?;
+        self.kind()?;
         self.expect.iter().try_for_each(Expect::validate)?;
         for (key, is_set) in [
             ("signing_secret", !self.signing_secret.is_empty()),

@@ -19,7 +19,10 @@ use config::{Environment, File, FileFormat};
 use hookonce_core::values::{Name, Period};
 use serde::Deserialize;
 
-pub use destination::{Destination, Expect, Postgres, Retry, Target};
+use crate::diff::Written;
+
+pub(crate) use destination::takes_type;
+pub use destination::{Destination, Expect, Kind, Postgres, Retry};
 pub use proxy::{KeyStore, Proxy};
 pub use rate::Rate;
 pub use routes::DeadRoute;
@@ -48,6 +51,8 @@ pub struct Config {
     pub destinations: BTreeMap<Name, Destination>,
     #[serde(default)]
     pub proxies: BTreeMap<Name, Proxy>,
+    #[serde(skip)]
+    pub(crate) written: Written,
 }
 
 impl Config {
@@ -71,12 +76,13 @@ impl Config {
     }
 
     fn layered(text: &str, variables: Option<config::Map<String, String>>) -> anyhow::Result<Self> {
-        let config: Self = config::Config::builder()
+        let layers = config::Config::builder()
             .add_source(File::from_str(text, FileFormat::Toml))
             .add_source(Environment::with_prefix("HOOKONCE").separator("__").source(variables))
             .build()
-            .map_err(|error| anyhow!(syntax::explain(&error.to_string())))?
-            .try_deserialize()?;
+            .map_err(|error| anyhow!(syntax::explain(&error.to_string())))?;
+        let written = Written::new(&layers.clone().try_deserialize()?);
+        let config = Self { written, ..layers.try_deserialize()? };
         config.validate()?;
         Ok(config)
     }
@@ -121,9 +127,8 @@ impl Config {
     }
 
     /// The grace after SIGTERM.
-    pub fn drain(&self) -> std::time::Duration {
-        let longest = self.destinations.values().map(|destination| *destination.timeout).max();
-        self.worker.drain.map_or(longest.unwrap_or_default() + *Period::secs(5), |drain| *drain)
+    pub fn drain(&self, destination: &Destination) -> std::time::Duration {
+        self.worker.drain.map_or(*destination.timeout + *Period::secs(5), |drain| *drain)
     }
 }
 

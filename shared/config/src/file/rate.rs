@@ -5,7 +5,7 @@ use std::{fmt, num::NonZeroU32, time::Duration};
 use serde::Deserialize;
 
 /// So many in each second, minute or hour: `"100/s"`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Rate {
     pub count: NonZeroU32,

@@ -31,7 +31,7 @@ fn defaults_are_the_documented_ones() {
     let billing = &config.destinations["billing"];
     assert_eq!(&*config.namespace, "hookonce");
     assert_eq!(*config.nats.retention, Duration::from_hours(7 * 24));
-    assert_eq!(config.drain(), Duration::from_secs(35));
+    assert_eq!(config.drain(config.destinations.values().next().unwrap()), Duration::from_secs(35));
     assert_eq!((billing.concurrency, billing.retry.attempts), (32, 25));
     assert_eq!(billing.on_unknown, OnUnknown::Retry);
 }

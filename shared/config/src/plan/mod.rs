@@ -2,6 +2,10 @@
 //!
 //! Compiling a slice resolves its secrets and no others.
 
+mod destination;
+mod source;
 mod streams;
 
+pub use destination::{DestinationPlan, ExecutorPlan, Signing, UrlPlan};
+pub use source::SourcePlan;
 pub use streams::StreamsPlan;

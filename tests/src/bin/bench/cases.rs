@@ -252,7 +252,7 @@ async fn end_to_end(app: &Pipeline, load: Load) -> Sample {
 async fn proxy(app: &Pipeline, load: Load) -> Sample {
     let (upstream, listen) = (play(app, "upstream").await, format!("127.0.0.1:{}", free_port()));
     app.configure(&format!(
-        "[proxies.api]\nlisten = {listen:?}\nupstream = {:?}\nscope = []\n[worker]",
+        "[proxies.api]\nlisten = {listen:?}\nupstream = {:?}\nscope = []\nreuse_connections = true\n[worker]",
         upstream.url
     ));
     let proxy = app.spawn("hookonce", &["proxy"], &[]);

@@ -7,7 +7,7 @@ use hookonce_core::values::{Name, OnUnknown};
 use hookonce_streams::Envelope;
 use tracing::{info, warn};
 
-use crate::breaker::Breaker;
+use crate::destination::breaker::Breaker;
 use crate::outcome::{Outcome, Report};
 
 /// Senders choose the types. Past this many from one source, all of them count as failing.

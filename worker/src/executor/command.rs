@@ -1,11 +1,9 @@
 //! A program that gets the body on its standard input.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use hookonce_core::secret::Secret;
 use hookonce_core::text::ascii;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -32,19 +30,8 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(
-        program: &str,
-        arguments: &[String],
-        env: &BTreeMap<String, Secret>,
-    ) -> anyhow::Result<Self> {
-        let env = env
-            .iter()
-            .map(|(name, value)| Ok((name.clone(), value.resolve(&format!("env.{name}"))?)));
-        Ok(Self {
-            program: program.into(),
-            arguments: arguments.into(),
-            env: env.collect::<anyhow::Result<_>>()?,
-        })
+    pub fn new(program: &str, arguments: &[String], env: &[(String, SecretString)]) -> Self {
+        Self { program: program.into(), arguments: arguments.into(), env: env.into() }
     }
 
     pub async fn run(&self, event: &Event, deadline: Instant) -> Report {

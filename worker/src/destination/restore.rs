@@ -14,34 +14,34 @@ use hookonce_streams::{Scan, Scanned, Stream};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use crate::route::Route;
+use crate::destination::runner::DestinationRunner;
 
 const WAIT: Duration = Duration::from_millis(100);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// One worker restores, and the others wait for it.
-pub async fn keep_whole(route: &Route) -> Infallible {
+pub async fn keep_whole(runner: &DestinationRunner) -> Infallible {
     let token = Token::random();
     loop {
-        _ = route.is_whole.subscribe().wait_for(|is_whole| !is_whole).await;
-        route.shared.readiness.wait_for(REDIS).await;
-        match take_turn(route, &token).await {
-            Ok(Restoring::Whole) => _ = route.is_whole.send_replace(true),
+        _ = runner.is_whole.subscribe().wait_for(|is_whole| !is_whole).await;
+        runner.context.readiness.wait_for(REDIS).await;
+        match take_turn(runner, &token).await {
+            Ok(Restoring::Whole) => _ = runner.is_whole.send_replace(true),
             Ok(_) => sleep(WAIT).await,
             Err(error) => {
-                warn!(destination = %route.name, "nothing starts until its records are restored: {}", causes(&error));
+                warn!(destination = %runner.plan.name, "nothing starts until its records are restored: {}", causes(&error));
                 sleep(AFTER_FAILURE).await;
             }
         }
     }
 }
 
-async fn take_turn(route: &Route, token: &Token) -> anyhow::Result<Restoring> {
-    let begun = route.records.restoring(RestoreStep::Begin, token).await?;
+async fn take_turn(runner: &DestinationRunner, token: &Token) -> anyhow::Result<Restoring> {
+    let begun = runner.records.restoring(RestoreStep::Begin, token).await?;
     if begun != Restoring::Ours {
         return Ok(begun);
     }
-    let Route { streams, records, name, .. } = route;
+    let (streams, records, name) = (&runner.streams, &runner.records, &runner.plan.name);
     let consumer =
         streams.consumer(Stream::Events, name).await?.context("its consumer is missing")?;
     let (started, delivered) = (Instant::now(), consumer.delivered);
@@ -55,11 +55,11 @@ async fn take_turn(route: &Route, token: &Token) -> anyhow::Result<Restoring> {
     let mut restored = 0;
     if streams.count_letters(name).await? > 0 {
         let scan = streams.scan(Stream::Dead, vec![streams.letters_subject(name)], 1).await?;
-        restored += each_page(route, token, Stream::Dead, scan, u64::MAX).await?;
+        restored += each_page(runner, token, Stream::Dead, scan, u64::MAX).await?;
     }
     if has_delivered {
         let scan = streams.scan(Stream::Events, consumer.subjects.clone(), 1).await?;
-        restored += each_page(route, token, Stream::Events, scan, delivered).await?;
+        restored += each_page(runner, token, Stream::Events, scan, delivered).await?;
         info!(destination = %name, messages = restored, "restored the records in {:.1?}", started.elapsed());
     }
     records.restoring(RestoreStep::End, token).await
@@ -67,7 +67,7 @@ async fn take_turn(route: &Route, token: &Token) -> anyhow::Result<Restoring> {
 
 /// Reads the next page while Redis takes this one. Gives the number of messages.
 async fn each_page(
-    route: &Route,
+    runner: &DestinationRunner,
     token: &Token,
     stream: Stream,
     mut scan: Scan,
@@ -76,19 +76,23 @@ async fn each_page(
     let (mut page, mut count) = (scan.page_through(last).await?, 0);
     while !page.is_empty() {
         count += page.len();
-        let turn = route.records.restoring(RestoreStep::Renew, token).await?;
+        let turn = runner.records.restoring(RestoreStep::Renew, token).await?;
         ensure!(turn == Restoring::Ours, "Redis lost its data again, or another worker took over");
-        page = tokio::try_join!(scan.page_through(last), restore(route, stream, &page))?.0;
+        page = tokio::try_join!(scan.page_through(last), restore(runner, stream, &page))?.0;
     }
     Ok(count)
 }
 
-async fn restore(route: &Route, stream: Stream, page: &[Scanned]) -> anyhow::Result<()> {
+async fn restore(
+    runner: &DestinationRunner,
+    stream: Stream,
+    page: &[Scanned],
+) -> anyhow::Result<()> {
     if stream == Stream::Dead {
         let deaths = Vec::from_iter(page.iter().filter_map(death));
-        return route.records.restore_dead(&deaths).await;
+        return runner.records.restore_dead(&deaths).await;
     }
-    route.records.restore_finished(&route.arrivals(page)).await
+    runner.records.restore_finished(&runner.arrivals(page)).await
 }
 
 fn death(scanned: &Scanned) -> Option<Death<'_>> {

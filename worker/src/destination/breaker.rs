@@ -34,6 +34,14 @@ impl Breaker {
         Self { on_unknown, last_success: None, state: State::Up { witnesses: HashSet::new() } }
     }
 
+    /// New settings may have mended what was wrong, so the next probe does not wait long.
+    pub fn reconfigure(&mut self, on_unknown: OnUnknown) {
+        self.on_unknown = on_unknown;
+        if let State::Down { gap, .. } = &mut self.state {
+            *gap = PROBE_EVERY;
+        }
+    }
+
     pub fn is_down(&self) -> bool {
         matches!(self.state, State::Down { .. })
     }

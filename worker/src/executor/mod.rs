@@ -8,8 +8,7 @@ mod url;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hookonce_config::Config;
-use hookonce_core::values::Name;
+use hookonce_config::{DestinationPlan, ExecutorPlan};
 use hookonce_streams::Streams;
 use tokio::time::{Instant, timeout_at};
 
@@ -18,34 +17,28 @@ pub use handler::Registered;
 use crate::Event;
 use crate::outcome::{Outcome, Report};
 
-pub enum Target {
+pub enum Executor {
     Url(Box<url::Url>),
     Command(command::Command),
     Postgres(postgres::Postgres),
     Handler(Registered),
 }
 
-impl Target {
+impl Executor {
     /// `None` for a Rust handler that is not among `handlers`.
     pub fn new(
-        config: &Config,
-        name: &Name,
+        plan: &DestinationPlan,
         handlers: &BTreeMap<String, Registered>,
     ) -> anyhow::Result<Option<Self>> {
-        let destination = &config.destinations[name];
-        Ok(match destination.target()? {
-            hookonce_config::Target::Url(url) => {
-                Some(Self::Url(Box::new(url::Url::new(url, destination, config)?)))
+        Ok(match &plan.executor {
+            ExecutorPlan::Url(url) => Some(Self::Url(Box::new(url::Url::new(url, plan.timeout)?))),
+            ExecutorPlan::Command { program, arguments, env } => {
+                Some(Self::Command(command::Command::new(program, arguments, env)))
             }
-            hookonce_config::Target::Command { program, arguments } => {
-                Some(Self::Command(command::Command::new(program, arguments, &destination.env)?))
+            ExecutorPlan::Postgres(settings) => {
+                Some(Self::Postgres(postgres::Postgres::new(settings, plan)?))
             }
-            hookonce_config::Target::Postgres(settings) => {
-                Some(Self::Postgres(postgres::Postgres::new(settings, name, config)?))
-            }
-            hookonce_config::Target::Handler(name) => {
-                handlers.get(name).cloned().map(Self::Handler)
-            }
+            ExecutorPlan::Handler(name) => handlers.get(name).cloned().map(Self::Handler),
         })
     }
 
@@ -69,7 +62,7 @@ impl Target {
         timeout_at(deadline, run).await.unwrap_or_else(|_| Report::timed_out())
     }
 
-    /// Whatever the target has to do between events.
+    /// Whatever it has to do between events.
     pub async fn housekeeping(&self, streams: &Streams) {
         if let Self::Postgres(postgres) = self {
             match postgres.keep_pruning(streams).await {}

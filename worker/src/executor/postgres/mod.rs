@@ -8,7 +8,7 @@ mod prune;
 use std::time::Duration;
 
 use deadpool_postgres::{Object, Pool};
-use hookonce_config::Config;
+use hookonce_config::DestinationPlan;
 use hookonce_core::values::Name;
 use hookonce_providers::decode_body;
 use hookonce_records::postgres::{ensure_table, pool};
@@ -46,21 +46,19 @@ impl Drop for Borrowed {
 impl Postgres {
     pub fn new(
         settings: &hookonce_config::Postgres,
-        name: &Name,
-        config: &Config,
+        plan: &DestinationPlan,
     ) -> anyhow::Result<Self> {
-        let destination = &config.destinations[name];
-        let limit = destination.timeout.as_millis().min(i32::MAX as u128);
-        let max_wait = *destination.timeout / 2;
+        let limit = plan.timeout.as_millis().min(i32::MAX as u128);
+        let max_wait = plan.timeout / 2;
         Ok(Self {
             pool: pool(
                 "postgres.url",
                 &settings.url,
                 settings.ca.as_ref(),
-                destination.concurrency,
+                plan.concurrency,
                 max_wait,
             )?,
-            destination: name.clone(),
+            destination: plan.name.clone(),
             // So that a frozen or vanished worker cannot keep its locks.
             begin: format!(
                 "BEGIN; SET LOCAL statement_timeout = {limit}; SET LOCAL idle_in_transaction_session_timeout = {limit}"

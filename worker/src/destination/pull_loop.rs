@@ -12,9 +12,9 @@ use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
 use crate::delivery::deliver;
-use crate::route::Route;
+use crate::destination::runner::DestinationRunner;
 
-/// A lane that holds this much pulls no more, however few messages that is.
+/// A loop that holds this much pulls no more, however few messages that is.
 const MAX_BYTES: usize = 64 << 20;
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -24,20 +24,20 @@ struct Load {
     bytes: usize,
 }
 
-pub struct Lane {
-    route: Arc<Route>,
+pub struct PullLoop {
+    runner: Arc<DestinationRunner>,
     subscription: Subscription,
     load: watch::Sender<Load>,
 }
 
-impl Lane {
-    pub fn new(route: &Arc<Route>, stream: Stream) -> Self {
-        let subscription = Subscription::new(&route.streams, stream, &route.name);
-        Self { route: route.clone(), subscription, load: watch::Sender::default() }
+impl PullLoop {
+    pub fn new(runner: &Arc<DestinationRunner>, stream: Stream) -> Self {
+        let subscription = Subscription::new(&runner.streams, stream, &runner.plan.name);
+        Self { runner: runner.clone(), subscription, load: watch::Sender::default() }
     }
 
     pub async fn run(mut self) {
-        let stop = self.route.shared.stop.clone();
+        let stop = self.runner.stop.clone();
         stop.run_until_cancelled(self.feed()).await;
         self.subscription.close().await;
     }
@@ -45,18 +45,18 @@ impl Lane {
     async fn feed(&mut self) -> Infallible {
         let mut failures = 0_u64;
         loop {
-            self.route.shared.readiness.wait_for(REDIS).await;
-            self.route.wait_until_whole().await;
-            let is_down = self.route.health().is_down();
+            self.runner.context.readiness.wait_for(REDIS).await;
+            self.runner.wait_until_whole().await;
+            let is_down = self.runner.health().is_down();
             let pulled = if is_down { self.probe().await } else { self.fill().await };
             // Upkeep reports what is wrong with NATS, and makes a missing consumer again.
             failures = if pulled.is_ok() { 0 } else { failures + 1 };
             match &pulled {
                 Err(error) if failures.is_multiple_of(50) => {
-                    warn!(destination = %self.route.name, "pulls keep failing: {}", causes(error));
+                    warn!(destination = %self.runner.plan.name, "pulls keep failing: {}", causes(error));
                 }
                 Err(error) => {
-                    debug!(destination = %self.route.name, "pull failed: {}", causes(error))
+                    debug!(destination = %self.runner.plan.name, "pull failed: {}", causes(error))
                 }
                 Ok(()) => {}
             }
@@ -67,14 +67,15 @@ impl Lane {
     }
 
     async fn fill(&mut self) -> anyhow::Result<()> {
-        let Self { route, subscription, load } = self;
-        let has_room = |load: &Load| load.messages < route.concurrency && load.bytes < MAX_BYTES;
-        let room = route.concurrency - load.subscribe().wait_for(has_room).await?.messages;
+        let Self { runner, subscription, load } = self;
+        let has_room =
+            |load: &Load| load.messages < runner.plan.concurrency && load.bytes < MAX_BYTES;
+        let room = runner.plan.concurrency - load.subscribe().wait_for(has_room).await?.messages;
         let take = |pulled: Pulled| {
             let share = Share::new(load, pulled.size());
             // Boxed, as each future that wraps it would otherwise copy it and double its size.
-            let delivery = Box::pin(deliver(route.clone(), pulled, false));
-            route.shared.spawn(async move {
+            let delivery = Box::pin(deliver(runner.clone(), pulled, false));
+            runner.spawn(async move {
                 delivery.await;
                 drop(share);
             });
@@ -82,25 +83,25 @@ impl Lane {
         subscription.pull(room, true, take).await
     }
 
-    /// Tries one event at a destination that is down. The lanes take turns, so that one event
+    /// Tries one event at a destination that is down. The two loops take turns, so that one event
     /// which always fails cannot be every probe.
     async fn probe(&mut self) -> anyhow::Result<()> {
-        let Self { route, subscription, .. } = self;
-        let _turn = route.probe_turn.lock().await;
-        while route.health().breaker.is_resting(Instant::now()) {
+        let Self { runner, subscription, .. } = self;
+        let _turn = runner.probe_turn.lock().await;
+        while runner.health().breaker.is_resting(Instant::now()) {
             sleep(PAUSE).await;
         }
         // Not every message leads to a try: some are finished, and some are not due.
-        while route.health().is_probe_due() && route.slots.available_permits() > 0 {
+        while runner.health().is_probe_due() && runner.slots.has_free() {
             let mut probe = None;
             subscription
                 .pull(1, false, |pulled| {
-                    probe = Some(route.shared.spawn(deliver(route.clone(), pulled, true)))
+                    probe = Some(runner.spawn(deliver(runner.clone(), pulled, true)))
                 })
                 .await?;
             let Some(probe) = probe else { break };
             // One that is listening for a late answer does not hold up the next.
-            match timeout(route.timeout + PAUSE, probe).await {
+            match timeout(runner.plan.timeout + PAUSE, probe).await {
                 Ok(ended) => drop(ended?),
                 Err(_) => break,
             }
@@ -109,7 +110,7 @@ impl Lane {
     }
 }
 
-/// One message's part of a lane's load.
+/// One message's part of a loop's load.
 struct Share {
     load: watch::Sender<Load>,
     bytes: usize,

@@ -8,41 +8,31 @@
 use anyhow::Context;
 use hookonce_streams::{Position, Stream};
 use jiff::Timestamp;
-use parking_lot::Mutex;
 
-use crate::route::Route;
+use crate::destination::runner::DestinationRunner;
 
-#[derive(Default)]
-pub struct FirstCopies {
-    /// Every message stored before this has a record, or was acked.
-    noted_until: Mutex<Option<Timestamp>>,
-    turn: tokio::sync::Mutex<()>,
-}
-
-impl FirstCopies {
-    /// Ends once any earlier copy of the message at `at` has a record.
-    pub async fn note_before(&self, route: &Route, at: Position) -> anyhow::Result<()> {
-        // Half, as a cluster's clocks differ.
-        let reach = route.streams.duplicate_window() / 2;
-        let is_covered =
-            || self.noted_until.lock().is_some_and(|until| at.stored_at <= until + reach);
-        if is_covered() {
-            return Ok(());
-        }
-        let _turn = self.turn.lock().await;
-        if !is_covered() {
-            // Boxed, so that every other delivery does not carry its room.
-            let until = Box::pin(note(route, at)).await?;
-            *self.noted_until.lock() = Some(until);
-        }
-        Ok(())
+/// Ends once any earlier copy of the message at `at` has a record.
+pub async fn note_before(runner: &DestinationRunner, at: Position) -> anyhow::Result<()> {
+    // Half, as a cluster's clocks differ.
+    let reach = runner.streams.duplicate_window() / 2;
+    let is_covered =
+        || runner.noted_until.lock().is_some_and(|until| at.stored_at <= until + reach);
+    if is_covered() {
+        return Ok(());
     }
+    let _turn = runner.note_turn.lock().await;
+    if !is_covered() {
+        // Boxed, so that every other delivery does not carry its room.
+        let until = Box::pin(note(runner, at)).await?;
+        *runner.noted_until.lock() = Some(until);
+    }
+    Ok(())
 }
 
 /// Goes as far as the consumer has delivered, so that one look serves a whole pull.
-async fn note(route: &Route, at: Position) -> anyhow::Result<Timestamp> {
-    let Route { streams, records, .. } = route;
-    let consumer = streams.consumer(Stream::Events, &route.name).await?;
+async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Timestamp> {
+    let DestinationRunner { streams, records, .. } = runner;
+    let consumer = streams.consumer(Stream::Events, &runner.plan.name).await?;
     let consumer = consumer.context("its consumer is missing")?;
     let (mut from, delivered) = (consumer.first_unfinished, consumer.delivered);
     if consumer.unacked <= 1 && at.sequence <= delivered {
@@ -59,7 +49,7 @@ async fn note(route: &Route, at: Position) -> anyhow::Result<Timestamp> {
         let page = scan.page_through(delivered.max(at.sequence)).await?;
         let Some(last) = page.last() else { break };
         until = until.max(last.stored_at);
-        records.note_firsts(&route.arrivals(&page)).await?;
+        records.note_firsts(&runner.arrivals(&page)).await?;
     }
     records.set_noted_until(until).await?;
     Ok(until)

@@ -2,18 +2,15 @@
 
 mod answer;
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use hookonce_config::{Config, Destination, Expect};
+use hookonce_config::{Expect, Signing, UrlPlan};
 use hookonce_core::headers::strip_hop_by_hop;
-use hookonce_core::secret::{Pem, Secret};
 use hookonce_core::text::ascii;
-use hookonce_core::values::Name;
-use hookonce_providers::{Provider, Signer};
 use hookonce_service::client::{Failure, Sender};
 use hookonce_service::traces;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -36,22 +33,15 @@ pub struct Url {
     /// Without user and password, which go in `headers`.
     url: String,
     headers: HeaderMap,
-    signing: Signing,
+    signing: Arc<Signing>,
     expect: Expect,
 }
 
-enum Signing {
-    StandardWebhooks(Signer),
-    /// The sources whose signatures go stale.
-    AsProvider(HashMap<Name, Provider>),
-}
-
 impl Url {
-    pub fn new(url: &Secret, destination: &Destination, config: &Config) -> anyhow::Result<Self> {
-        let (url, mut headers) = split_credentials(url.resolve("url")?.expose_secret().trim())
+    pub fn new(plan: &UrlPlan, timeout: Duration) -> anyhow::Result<Self> {
+        let (url, mut headers) = split_credentials(plan.url.expose_secret().trim())
             .context("write `url` like http://app:3000/hooks")?;
-        for (name, value) in &destination.headers {
-            let value = value.resolve(&format!("headers.{name}"))?;
+        for (name, value) in &plan.headers {
             headers.insert(
                 name.parse::<HeaderName>()
                     .map_err(|_| anyhow!("headers: {name:?} cannot be a header's name"))?,
@@ -59,30 +49,12 @@ impl Url {
                     .map_err(|_| anyhow!("headers.{name} holds a control character; remove it"))?,
             );
         }
-        let signing = if destination.signing_secret.is_empty() {
-            let sources = destination.sources.iter().map(|name| (name, &config.sources[name]));
-            let stale = sources.filter(|(_, source)| source.provider.re_signs());
-            Signing::AsProvider(
-                stale
-                    .map(|(name, source)| Ok((name.clone(), source.open(name)?)))
-                    .collect::<anyhow::Result<_>>()?,
-            )
-        } else {
-            Signing::StandardWebhooks(Signer::new(&Secret::resolve_all(
-                &destination.signing_secret,
-                "signing_secret",
-            )?)?)
-        };
         Ok(Self {
-            sender: Sender::new(
-                *destination.timeout,
-                Pem::certificates(destination.ca.as_ref(), "ca")?.as_deref(),
-                destination.reuses_connections(),
-            )?,
+            sender: Sender::new(timeout, plan.ca.as_deref(), plan.reuse_connections)?,
             url,
             headers,
-            signing,
-            expect: destination.expect.clone().unwrap_or_default(),
+            signing: plan.signing.clone(),
+            expect: plan.expect.clone(),
         })
     }
 
@@ -141,7 +113,7 @@ impl Url {
             headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         }
         headers.extend(self.headers.clone());
-        match &self.signing {
+        match &*self.signing {
             Signing::StandardWebhooks(signer) => {
                 signer.sign(&mut headers, event.idempotency_key(), &body, Timestamp::now())
             }

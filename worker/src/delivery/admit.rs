@@ -1,0 +1,40 @@
+//! Finding which occurrence of its event a message is, and so which record it has.
+
+use std::sync::Arc;
+
+use hookonce_records::{Placed, Placing, REDIS};
+use hookonce_streams::{AckAction, Message, Position, Stream};
+
+use super::{Delivery, SOON, first_copies, later, wait_for_restore};
+use crate::destination::runner::DestinationRunner;
+
+impl<'a> Delivery<'a> {
+    pub async fn admit(
+        runner: &'a DestinationRunner,
+        at: Position,
+        message: Message,
+        is_probe: bool,
+    ) -> Result<Self, AckAction> {
+        let arrival = (at.stream == Stream::Events)
+            .then(|| message.envelope.arrival(at.sequence, runner.streams.retention()));
+        let placed = match &arrival {
+            Some(arrival) => {
+                first_copies::note_before(runner, at).await.map_err(later)?;
+                match runner.records.place(arrival).await {
+                    Ok(Placing::In(placed)) => placed,
+                    Ok(Placing::Acked) => return Err(AckAction::Ack),
+                    Ok(Placing::Forgotten) => return Err(wait_for_restore(runner).await),
+                    failed => {
+                        runner.context.readiness.report(REDIS, &failed);
+                        return Err(AckAction::Later(SOON));
+                    }
+                }
+            }
+            None => Placed {
+                occurrence: message.occurrence(),
+                first: message.origin.as_ref().map_or(at.sequence, |origin| origin.sequence),
+            },
+        };
+        Ok(Self { runner, at, message: Arc::new(message), arrival, placed, is_probe })
+    }
+}
