@@ -3,6 +3,8 @@
 # The base needs a C library at least as new as the builder's, and /bin/sh for `command` destinations.
 ARG RUST_IMAGE=rust:1.95.0-bookworm
 ARG BASE_IMAGE=debian:12.12-slim
+# The tests name an image of binaries that are already built, which skips the build stage.
+ARG BINARIES_IMAGE=build
 
 FROM ${RUST_IMAGE} AS build
 ENV CARGO_HOME=/usr/local/cargo CARGO_TARGET_DIR=/target
@@ -17,9 +19,11 @@ RUN --mount=type=cache,id=hookonce-registry,target=/usr/local/cargo/registry,sha
     && mkdir /binaries \
     && cp /target/release/hookonce /target/release/hookonce-ingest /target/release/hookonce-worker /binaries/
 
+FROM ${BINARIES_IMAGE} AS binaries
+
 FROM ${BASE_IMAGE}
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /binaries/ /usr/local/bin/
+COPY --from=binaries /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=binaries /binaries/ /usr/local/bin/
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 ENV HOME=/tmp \

@@ -34,7 +34,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-      args: [RUST_IMAGE, BASE_IMAGE]
+      args: [RUST_IMAGE, BASE_IMAGE, BINARIES_IMAGE]
     command: [hookonce-ingest]
     environment:
       HOOKONCE__NATS__URL: *nats-url

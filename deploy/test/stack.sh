@@ -2,10 +2,11 @@
 # A private copy of the Compose stack on free loopback ports, and ways to drive and watch it.
 
 # Moves to deploy/ in a copy of this checkout, which has no secrets yet.
+# Given a folder of binaries, the image is made from those and nothing is compiled.
 prepare() {
   need_packages curl jq openssl
   need_docker_plugins
-  unset COMPOSE_FILE COMPOSE_PROFILES WORKERS {NATS,REDIS,GRAFANA}_PASSWORD ADMIN_TOKEN
+  unset COMPOSE_FILE COMPOSE_PROFILES BINARIES_IMAGE WORKERS {NATS,REDIS,GRAFANA}_PASSWORD ADMIN_TOKEN
   work=$(mktemp -d)
   export COMPOSE_PROJECT_NAME=hookonce-test-$$ COMPOSE_PROGRESS=plain
   export INGEST_ADDRESS=127.0.0.1:0 ADMIN_PORT=0 PROMETHEUS_PORT=0 DEMO_MILLISECONDS=250
@@ -14,6 +15,7 @@ prepare() {
 
   choose_images
   built=${HOOKONCE_IMAGE:+yes}
+  [ -n "$built" ] || choose_binaries "${1:-}"
   export HOOKONCE_IMAGE=${HOOKONCE_IMAGE:-$COMPOSE_PROJECT_NAME}
 
   git ls-files -z --cached --others --exclude-standard |
@@ -30,6 +32,20 @@ concurrency = 4
   touch "$work"/{acknowledged,handled}
 }
 
+choose_binaries() {
+  if [ -n "$1" ]; then
+    if quietly run_on_the_base "$1"; then
+      say "using the binaries in $1"
+      export BINARIES_IMAGE=$COMPOSE_PROJECT_NAME-binaries
+      import_binaries "$1" "$BINARIES_IMAGE"
+      return
+    fi
+    say "the binaries in $1 do not run on the base image"
+  fi
+  say "the image will compile hookonce, which takes minutes the first time"
+  choose_compiler
+}
+
 clean_up() {
   local status=$?
   set +e
@@ -42,14 +58,13 @@ clean_up() {
     quietly docker compose --profile monitoring down --volumes --remove-orphans --timeout 1
   fi
   wait
-  docker image rm "$COMPOSE_PROJECT_NAME" >/dev/null 2>&1
+  docker image rm "$COMPOSE_PROJECT_NAME"{,-binaries} >/dev/null 2>&1
   rm -rf "$work" 2>/dev/null || as_root rm -rf "$work"
   exit "$status"
 }
 
 # Only the first call builds the image.
 up() {
-  [ -n "$built" ] || say "building the image, which takes minutes the first time"
   quietly ../scripts/up ${built:+--no-build} "$@"
   built=yes
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs the programs that the deployment's tests need, under .tools where it can.
+# What the scripts share: messages, and ways to install programs, under .tools where they can.
 
 tools=$PWD/.tools
 PATH=$tools/bin:$PATH
