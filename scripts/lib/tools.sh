@@ -15,6 +15,20 @@ quietly() {
   output=$("$@" 2>&1) || { tail -n 60 <<<"$output" >&2; return 1; }
 }
 
+# Takes a name and a command, and says how long the command took, even if it failed.
+# The command has its own shell, since `||` would turn off `set -e` inside a function.
+step() {
+  local name=$1 start=$SECONDS status
+  shift
+  say "$name"
+  set +e
+  (set -e; "$@")
+  status=$?
+  set -e
+  ((status == 0)) || die "$name, after $((SECONDS - start)) s"
+  say "ok: $name took $((SECONDS - start)) s"
+}
+
 # For downloads.
 retry() {
   local tries=$1
