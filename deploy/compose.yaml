@@ -19,7 +19,8 @@ x-image: &image
 x-hookonce: &hookonce
   <<: *image
   env_file: secrets.env
-  volumes: [./hookonce.toml:/etc/hookonce/hookonce.toml:ro]
+  # A folder, because a mounted file would not follow an editor that saves by renaming.
+  volumes: [./config:/etc/hookonce:ro]
   tmpfs: [/tmp]
   networks: [default, servers]
 
@@ -37,6 +38,7 @@ services:
       args: [RUST_IMAGE, BASE_IMAGE, BINARIES_IMAGE]
     command: [hookonce-ingest]
     environment:
+      HOOKONCE_WATCH: "true"
       HOOKONCE__NATS__URL: *nats-url
     ports: ["${INGEST_ADDRESS:-127.0.0.1:8080}:8080"]
     stop_grace_period: 15s
@@ -47,6 +49,7 @@ services:
     pull_policy: never
     command: [hookonce-worker]
     environment:
+      HOOKONCE_WATCH: "true"
       HOOKONCE__NATS__URL: *nats-url
       HOOKONCE__REDIS__URL: *redis-url
       HOOKONCE_HEALTH_URL: http://127.0.0.1:9091/readyz
@@ -61,6 +64,7 @@ services:
     pull_policy: never
     command: [hookonce, admin]
     environment:
+      HOOKONCE_WATCH: "true"
       HOOKONCE__NATS__URL: *nats-url
       HOOKONCE__REDIS__URL: *redis-url
       HOOKONCE__ADMIN__TOKEN: ${ADMIN_TOKEN:?run scripts/up}

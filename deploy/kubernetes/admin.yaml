@@ -21,10 +21,18 @@ spec:
               valueFrom: { secretKeyRef: { name: servers, key: REDIS_PASSWORD } }
             - name: HOOKONCE__REDIS__URL
               value: redis://:$(REDIS_PASSWORD)@redis
-            - name: HOOKONCE__ADMIN__TOKEN
-              valueFrom: { secretKeyRef: { name: servers, key: ADMIN_TOKEN } }
+            # A file, so that the token rotates without a restart.
+            - name: HOOKONCE__ADMIN__TOKEN__FILE
+              value: /run/hookonce/admin/token
           ports:
             - { name: monitor, containerPort: 8081 }
+          volumeMounts:
+            - { name: token, mountPath: /run/hookonce/admin, readOnly: true }
+      volumes:
+        - name: token
+          secret:
+            secretName: servers
+            items: [{ key: ADMIN_TOKEN, path: token }]
 ---
 apiVersion: v1
 kind: Service

@@ -16,6 +16,8 @@ spec:
       containers:
         - name: hookonce
           image: hookonce
+          env:
+            - { name: HOOKONCE_WATCH, value: "true" }
           envFrom:
             - secretRef: { name: hookonce }
           livenessProbe:
@@ -30,9 +32,12 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          # Whole folders, because Kubernetes never updates a subPath.
           volumeMounts:
             - { name: config, mountPath: /etc/hookonce, readOnly: true }
+            - { name: secrets, mountPath: /run/hookonce/secrets, readOnly: true }
             - { name: tmp, mountPath: /tmp }
       volumes:
         - { name: config, configMap: { name: hookonce } }
+        - { name: secrets, secret: { secretName: hookonce } }
         - { name: tmp, emptyDir: {} }

@@ -21,6 +21,8 @@ patches:
 configMapGenerator:
   - name: hookonce
     files: [hookonce.toml]
+    # With a fixed name, a change reaches the running pods instead of replacing them.
+    options: { disableNameSuffixHash: true }
 
 # Push the image that deploy/Dockerfile builds, and name it here.
 images:

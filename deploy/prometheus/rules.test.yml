@@ -15,8 +15,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, destination: billing }
             exp_annotations:
-              summary: billing has been owed an event for over 15 minutes
-              description: Run `hookonce lag`. Add workers if events are queued; mend the destination if they are retrying.
+              summary: billing has had an unfinished event for over 15 minutes
+              description: Run `hookonce lag`. Add workers if events are queued; repair the destination if they are retrying.
 
   - name: dead letters alert until they are gone, once however many admins report them
     interval: 1m
@@ -54,6 +54,23 @@ tests:
           - { labels: '{alertname="HookonceNoWorkers"}', value: 1 }
           - { labels: '{alertname="HookonceNoIngest"}', value: 1 }
           - { labels: '{alertname="HookonceLagUnknown"}', value: 1 }
+
+  - name: a failed reload alerts until it is corrected, even on one replica, and a brief one does not
+    interval: 1m
+    input_series:
+      - { series: 'hookonce_config_reload_failed{job="hookonce-worker", instance="a"}', values: 0 1x4 0 }
+      - { series: 'hookonce_config_reload_failed{job="hookonce-worker", instance="b"}', values: 0x6 }
+      - { series: 'hookonce_config_reload_failed{job="hookonce-ingest", instance="c"}', values: 0 0 0 1 1 0 0 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: HookonceConfigReloadFailed }
+      - eval_time: 4m
+        alertname: HookonceConfigReloadFailed
+        exp_alerts:
+          - exp_labels: { severity: warning, job: hookonce-worker }
+            exp_annotations:
+              summary: hookonce-worker could not reload its config
+              description: It runs on the old config, and might not start again. Its log says why, at "keeping the old config".
+      - { eval_time: 6m, alertname: HookonceConfigReloadFailed }
 
   - name: the very first 503 alerts, then clears, and a later one alerts again
     interval: 1m

@@ -14,8 +14,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.destination }} has been owed an event for over 15 minutes"
-          description: Run `hookonce lag`. Add workers if events are queued; mend the destination if they are retrying.
+          summary: "{{ $labels.destination }} has had an unfinished event for over 15 minutes"
+          description: Run `hookonce lag`. Add workers if events are queued; repair the destination if they are retrying.
 
       - alert: HookonceDeadLetters
         expr: max by (destination) (hookonce_dead_events) > 0
@@ -56,12 +56,21 @@ groups:
           summary: Nothing reports the lag
           description: The alerts on age, dead letters and room cannot fire. Check `hookonce admin` and NATS.
 
+      # Not at once, because a file that is half saved fails one reload.
+      - alert: HookonceConfigReloadFailed
+        expr: max by (job) (hookonce_config_reload_failed) == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} could not reload its config"
+          description: It runs on the old config, and might not start again. Its log says why, at "keeping the old config".
+
       - alert: HookonceIngestUnavailable
         expr: source_status:hookonce_ingest_refusals:increase10m{status="503"} > 0
         labels: { severity: critical }
         annotations:
           summary: "Ingest answered {{ $labels.source }} with 503"
-          description: NATS was away or full. If this provider does not retry, as GitHub does not, redeliver from its side.
+          description: NATS was unreachable or full. If this provider does not retry, as GitHub does not, redeliver from its side.
 
       # As a share, so that a stray request to a busy source is not news.
       - alert: HookonceSignatureFailures

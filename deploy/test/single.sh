@@ -19,6 +19,7 @@ the_stack_is_closed() {
     jq --raw-output '[.services | to_entries[] | select(.value.ports) | .key] | join(" ")')"
   equal "admin's address" 127.0.0.1 "$(address admin 8081 | cut -d: -f1)"
   equal "the worker's user" 65532 "$(docker compose exec -T worker id -u)"
+  equal "the files that ingest can see" hookonce.toml "$(docker compose exec -T ingest ls -A /etc/hookonce)"
   equal "admin without its token" 401 "$(status_of "http://$(address admin 8081)/api/v1/lag")"
   admin_api lag >/dev/null
   equal "an unsigned webhook" 401 "$(status_of --data '{}' "http://$ingest/webhooks/stripe")"
@@ -100,12 +101,12 @@ down_then_up_loses_and_repeats_nothing() {
   send finished 10
   handled_once
   send running 40
-  # So that some events are sure to be owed.
+  # So that some events are sure to be unfinished.
   quietly hookonce pause demo
-  send owed 40
+  send unfinished 40
   stop_the_stack
   compose down
-  ! none_lost >/dev/null || die "nothing was owed while the stack was down"
+  ! none_lost >/dev/null || die "nothing was unfinished while the stack was down"
   start_the_stack
   the_first_record_survived
   quietly hookonce resume demo

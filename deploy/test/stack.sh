@@ -2,7 +2,7 @@
 # A private copy of the Compose stack on free loopback ports, and ways to drive and watch it.
 
 # Moves to deploy/ in a copy of this checkout, which has no secrets yet.
-# Given a folder of binaries, the image is made from those and nothing is compiled.
+# Takes a folder of binaries to make the image from. Given "", the image compiles its own.
 prepare() {
   need_packages curl jq openssl
   need_docker_plugins
@@ -15,7 +15,7 @@ prepare() {
 
   choose_images
   built=${HOOKONCE_IMAGE:+yes}
-  [ -n "$built" ] || choose_binaries "${1:-}"
+  [ -n "$built" ] || choose_binaries "$1"
   export HOOKONCE_IMAGE=${HOOKONCE_IMAGE:-$COMPOSE_PROJECT_NAME}
 
   git ls-files -z --cached --others --exclude-standard |
@@ -26,9 +26,7 @@ prepare() {
   # A password that NATS could take for a number.
   echo NATS_PASSWORD=12e4567890 >.env
   # Low enough that a backlog lasts, and that eight workers do not fill two cores.
-  sed -i.before '/^url = /a\
-concurrency = 4
-' hookonce.toml
+  sed -i '/^url = /a concurrency = 4' config/hookonce.toml
   touch "$work"/{acknowledged,handled}
 }
 
@@ -94,11 +92,12 @@ equal() { [ "$2" = "$3" ] || die "$1: expected $2, found $3"; }
 lag_has() { hookonce lag --json | jq --exit-status ".destinations[0] | debug | $1"; }
 
 # Posts NAME-1 to NAME-COUNT as Stripe would: signed, and again until each is acknowledged.
+# They go to the source `stripe`, unless another source and its secret follow.
 send() {
-  local name=$1 count=$2 now batch secret n body signature file
+  local name=$1 count=$2 source=${3:-stripe} secret=${4:-} now batch n body signature file
   now=$(date +%s)
   batch=$(mktemp -d "$work/batch.XXXXXX")
-  secret=$(sed -n 's/^STRIPE_SECRET=//p' secrets.env)
+  [ -n "$secret" ] || secret=$(sed -n 's/^STRIPE_SECRET=//p' secrets.env)
   for ((n = 1; n <= count; n++)); do
     body="{\"id\":\"evt_${name}_$n\",\"type\":\"charge.succeeded\"}"
     printf %s "$body" >"$batch/$n.body"
@@ -106,7 +105,7 @@ send() {
   done
   openssl dgst -sha256 -hmac "$secret" -r "$batch"/*.signed | while read -r signature file; do
     file=${file#\*} file=${file%.signed}
-    printf '%s\n' next "url = http://${ingest:?}/webhooks/stripe" "data-binary = @$file.body" \
+    printf '%s\n' next "url = http://${ingest:?}/webhooks/$source" "data-binary = @$file.body" \
       "header = \"Stripe-Signature: t=$now,v1=$signature\"" "output = $file.receipt" \
       fail 'noproxy = *' 'max-time = 15' 'retry = 200' 'retry-delay = 1' 'retry-max-time = 200' retry-all-errors
   done | sed 1d >"$batch/requests"
@@ -161,7 +160,7 @@ repeated() { handled_ids | uniq -d | lines; }
 drained() {
   [ -s "$work/acknowledged" ] || die "no event was sent"
   eventually "every acknowledged event is handled" none_lost
-  eventually "nothing is owed" lag_has '.queued == 0 and .retrying == 0 and .dead == 0'
+  eventually "nothing is unfinished" lag_has '.queued == 0 and .retrying == 0 and .dead == 0'
 }
 
 handled_once() {
