@@ -16,17 +16,18 @@ quietly() {
 }
 
 # Takes a name and a command, and says how long the command took, even if it failed.
-# The command has its own shell, since `||` would turn off `set -e` inside a function.
 step() {
-  local name=$1 start=$SECONDS status
+  # Prefixed, because the command sees these in place of any global of the same name.
+  local step_name=$1 step_start=$SECONDS step_status
   shift
-  say "$name"
+  say "$step_name"
+  # Not `||`, which would turn off `set -e` inside a function.
   set +e
   (set -e; "$@")
-  status=$?
+  step_status=$?
   set -e
-  ((status == 0)) || die "$name, after $((SECONDS - start)) s"
-  say "ok: $name took $((SECONDS - start)) s"
+  ((step_status == 0)) || die "$step_name, after $((SECONDS - step_start)) s"
+  say "ok: $step_name took $((SECONDS - step_start)) s"
 }
 
 # For downloads.
