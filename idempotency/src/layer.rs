@@ -11,7 +11,8 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{FutureExt, future::BoxFuture};
-use hookonce_core::config::{self, KeyRules, Period};
+use hookonce_core::key_rules::KeyRules;
+use hookonce_core::values::{self, Period};
 use http::{HeaderName, Request, StatusCode};
 use tower::{BoxError, Layer, Service};
 
@@ -106,7 +107,7 @@ impl IdempotencyLayer {
     }
 
     /// The statuses that mean nothing was done. They are not stored, so a retry runs. The default
-    /// is 307, 308, 401, 403 and 429. A 503 with `Retry-After` always counts as one.
+    /// is 307, 308, 401, 403 and 429. With that list, a 503 with `Retry-After` counts too.
     ///
     /// # Panics
     ///
@@ -122,8 +123,8 @@ impl IdempotencyLayer {
     pub fn on_unknown(self, on_unknown: OnUnknown) -> Self {
         self.with(|rules| {
             rules.on_unknown = match on_unknown {
-                OnUnknown::Hold => config::OnUnknown::Hold,
-                OnUnknown::Retry => config::OnUnknown::Retry,
+                OnUnknown::Hold => values::OnUnknown::Hold,
+                OnUnknown::Retry => values::OnUnknown::Retry,
             }
         })
     }
