@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs the programs that the deployment's tests need, under .tools where it can.
+# What the scripts share: messages, and ways to install programs, under .tools where they can.
 
 tools=$PWD/.tools
 PATH=$tools/bin:$PATH
@@ -13,6 +13,21 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 quietly() {
   local output
   output=$("$@" 2>&1) || { tail -n 60 <<<"$output" >&2; return 1; }
+}
+
+# Takes a name and a command, and says how long the command took, even if it failed.
+step() {
+  # Prefixed, because the command sees these in place of any global of the same name.
+  local step_name=$1 step_start=$SECONDS step_status
+  shift
+  say "$step_name"
+  # Not `||`, which would turn off `set -e` inside a function.
+  set +e
+  (set -e; "$@")
+  step_status=$?
+  set -e
+  ((step_status == 0)) || die "$step_name, after $((SECONDS - step_start)) s"
+  say "ok: $step_name took $((SECONDS - step_start)) s"
 }
 
 # For downloads.
