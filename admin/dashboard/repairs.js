@@ -5,7 +5,7 @@ import { counted, number } from "./format.js";
 import { confirm } from "./widgets.js";
 
 const SKIPS = {
-  owed: "still owed",
+  owed: "still unfinished",
   completed: "already completed",
   expired: "finished, with no record left",
   discarded: "discarded",

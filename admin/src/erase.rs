@@ -59,7 +59,7 @@ impl Admin {
         Ok(Erased { copies: moved.len() + originals.len() + changed })
     }
 
-    /// Each occurrence that a destination is owed, or has a record of.
+    /// Each occurrence that a destination has yet to finish, or has a record of.
     async fn marks(
         &self,
         id: EventId,
@@ -83,21 +83,21 @@ impl Admin {
             };
             let arrivals =
                 Vec::from_iter(originals.iter().filter(is_for).map(|it| self.arrival(it)));
-            let mut owed = HashMap::new();
+            let mut unfinished = HashMap::new();
             for placed in records.place_all(&arrivals).await?.into_iter().flatten() {
-                owed.entry(placed.occurrence).or_insert(placed.first);
+                unfinished.entry(placed.occurrence).or_insert(placed.first);
             }
             for found in moved.iter().filter(is_for) {
-                owed.entry(found.message.occurrence()).or_insert(found.first_sequence());
+                unfinished.entry(found.message.occurrence()).or_insert(found.first_sequence());
             }
             let windows = records.windows(id, 100 * MOST_OCCURRENCES).await?;
             let mut known = Vec::from_iter(windows.into_iter().map(|placed| placed.occurrence));
-            known.extend(owed.keys().copied().chain([id.into()]));
+            known.extend(unfinished.keys().copied().chain([id.into()]));
             known.sort_by_key(|occurrence| occurrence.opened);
             known.dedup();
             for occurrence in known {
                 let before = records.get(occurrence).await?.map(|record| record.state);
-                if let Some(sequence) = owed.get(&occurrence).copied().or(before.map(|_| 0)) {
+                if let Some(sequence) = unfinished.get(&occurrence).copied().or(before.map(|_| 0)) {
                     marks.push(Mark { destination: name.clone(), occurrence, sequence, before });
                 }
             }

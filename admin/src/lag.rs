@@ -20,24 +20,24 @@ pub struct DestinationLag {
     pub name: String,
     /// Events that have not finished their first attempt, running or not.
     pub queued: u64,
-    /// Handlers running. Null while Redis is away.
+    /// Handlers running. Null while Redis is unreachable.
     #[schema(required)]
     pub running: Option<u64>,
     /// Events that wait for another attempt or for a replay.
     pub retrying: u64,
     pub dead: u64,
-    /// How long the oldest queued or retrying event has been owed, or 0.
+    /// How long the oldest queued or retrying event has been unfinished, or 0.
     pub oldest_age_seconds: u64,
     pub paused: bool,
-    /// Workers only probe it. Null while Redis is away.
+    /// Workers only probe it. Null while Redis is unreachable.
     #[schema(required)]
     pub down: Option<bool>,
-    /// Cleared by a success. Null while Redis is away, too.
+    /// Cleared by a success. Null while Redis is unreachable, too.
     #[schema(required)]
     pub last_error: Option<String>,
     /// It has a consumer, but the config no longer names it.
     pub orphaned: bool,
-    /// Workers that serve it. Null while Redis is away.
+    /// Workers that serve it. Null while Redis is unreachable.
     #[schema(required)]
     pub workers: Option<u64>,
 }
@@ -62,16 +62,16 @@ impl Admin {
     pub(crate) async fn lag_in_jetstream(&self) -> anyhow::Result<Lag> {
         let backlog = self.streams.planned_backlog().await?;
         let mut destinations = Vec::new();
-        for (name, owed) in backlog.destinations {
-            let oldest = self.owed_since(&name, &owed).await?;
+        for (name, behind) in backlog.destinations {
+            let oldest = self.unfinished_since(&name, &behind).await?;
             let age = oldest.map_or(0, |since| Timestamp::now().duration_since(since).as_secs());
-            let consumers = [&owed.events_consumer, &owed.retries_consumer];
+            let consumers = [&behind.events_consumer, &behind.retries_consumer];
             destinations.push(DestinationLag {
                 orphaned: !self.config.destinations.contains_key(name.as_str()),
                 name,
-                queued: owed.queued,
-                retrying: owed.retrying,
-                dead: owed.dead,
+                queued: behind.queued,
+                retrying: behind.retrying,
+                dead: behind.dead,
                 oldest_age_seconds: age.try_into().unwrap_or_default(),
                 paused: consumers.into_iter().flatten().any(|consumer| consumer.paused),
                 running: None,
@@ -93,20 +93,20 @@ impl Admin {
         lag.last_error = workers.into_iter().find_map(|WorkerStatus { last_error, .. }| last_error);
     }
 
-    async fn owed_since(
+    async fn unfinished_since(
         &self,
         name: &str,
-        owed: &DestinationBacklog,
+        behind: &DestinationBacklog,
     ) -> anyhow::Result<Option<Timestamp>> {
         let mut heads = Vec::new();
-        if owed.queued > 0 {
+        if behind.queued > 0 {
             let from =
-                owed.events_consumer.as_ref().map_or(1, |consumer| consumer.first_unfinished);
+                behind.events_consumer.as_ref().map_or(1, |consumer| consumer.first_unfinished);
             heads.extend(
-                owed.subjects.iter().map(|subject| (Stream::Events, from, subject.clone())),
+                behind.subjects.iter().map(|subject| (Stream::Events, from, subject.clone())),
             );
         }
-        if owed.retrying > 0 {
+        if behind.retrying > 0 {
             heads.push((Stream::Retries, 1, self.streams.subject(Stream::Retries, name)));
         }
         let mut times = Vec::new();

@@ -25,7 +25,7 @@ impl Admin {
     pub(crate) async fn lookup(&self, name: &str) -> anyhow::Result<DeliveryLookup<'_>> {
         let acked_below = match self.streams.consumer(Stream::Events, name).await? {
             Some(consumer) => consumer.first_unfinished,
-            // A new consumer starts at the first event, and a pruned one was owed nothing.
+            // A new consumer starts at the first event, and a pruned one had nothing unfinished.
             None if self.config.destinations.contains_key(name) => 0,
             None => u64::MAX,
         };
@@ -64,7 +64,7 @@ impl DeliveryLookup<'_> {
         Ok(self.delivery_by(occurrence, Some(sequence), record).await?.map(|found| found.state))
     }
 
-    /// `None` if the event was never owed to this destination.
+    /// `None` if the event was never routed to this destination.
     pub async fn delivery(
         &self,
         id: Occurrence,

@@ -15,7 +15,7 @@ pub struct Orphan {
 }
 
 impl Admin {
-    /// Prunes each orphan that is owed nothing, or just the one named.
+    /// Prunes each orphan that has nothing unfinished, or just the one named.
     pub async fn prune(&self, only: Option<&str>) -> anyhow::Result<Vec<Orphan>> {
         let mut orphans = Vec::new();
         for (name, backlog) in self.streams.backlog().await?.destinations {
@@ -26,7 +26,7 @@ impl Admin {
             }
             let mut owed = backlog.retrying + backlog.dead;
             if let Some(consumer) = &backlog.events_consumer {
-                owed += self.count_owed(consumer).await?;
+                owed += self.count_unfinished(consumer).await?;
             }
             if owed == 0 {
                 for (stream, consumer) in [
@@ -44,7 +44,7 @@ impl Admin {
     }
 
     /// An orphan's queue goes on growing, but only with events that do not name it.
-    async fn count_owed(&self, consumer: &ConsumerState) -> anyhow::Result<u64> {
+    async fn count_unfinished(&self, consumer: &ConsumerState) -> anyhow::Result<u64> {
         let from = consumer.first_unfinished;
         let mut scan = self.streams.scan(Stream::Events, consumer.subjects.clone(), from).await?;
         let records = self.records(&consumer.name);

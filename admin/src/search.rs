@@ -40,7 +40,7 @@ pub struct EventQuery {
 pub struct Summary {
     #[serde(flatten)]
     pub identity: Identity,
-    /// By destination. Null while Redis is away.
+    /// By destination. Null while Redis is unreachable.
     #[schema(required)]
     pub states: Option<BTreeMap<String, DeliveryState>>,
 }

@@ -45,14 +45,18 @@ impl Prune {
         })?;
         ensure!(
             orphans.iter().all(|orphan| orphan.pruned),
-            "work is still owed; put the destination back in the config until it has no backlog and no dead letters"
+            "work is still unfinished; put the destination back in the config until it has no backlog and no dead letters"
         );
         Ok(())
     }
 }
 
 fn describe(Orphan { name, owed, pruned }: &Orphan) -> String {
-    if *pruned { format!("{name}: pruned") } else { format!("{name}: kept, with {owed} owed") }
+    if *pruned {
+        format!("{name}: pruned")
+    } else {
+        format!("{name}: kept, with {owed} unfinished")
+    }
 }
 
 fn describe_retention(change: &RetentionChange) -> String {

@@ -101,7 +101,7 @@ fn describe(done: &Replayed) -> String {
 
 fn why(skip: Skip) -> &'static str {
     match skip {
-        Skip::Owed => "still owed; `hookonce retry` makes waiting retries due now",
+        Skip::Unfinished => "still unfinished; `hookonce retry` makes waiting retries due now",
         Skip::Completed => "completed; --force runs them again",
         Skip::Expired => "finished, with no record left of how; --force runs them again",
         Skip::Discarded => "discarded; name each by its id to bring it back",

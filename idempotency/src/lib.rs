@@ -23,7 +23,7 @@
 //! | a repeat of a running one | 409, unless it may [`wait`](IdempotencyLayer::wait) |
 //! | the same key with another method, path, query, body or account | 422 |
 //! | a repeat that lacks a `scope` header, with other credentials than the first | 403 |
-//! | any, while the store is away | 503, and that attempt does not run |
+//! | any, while the store is unreachable | 503, and that attempt does not run |
 //! | one that outlasts the timeout | 504, but it runs on; see [`late_answer`](IdempotencyLayer::late_answer) |
 //! | one that never answered, panicked or lost its process | 504; see [`OnUnknown`] |
 //!

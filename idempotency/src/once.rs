@@ -44,7 +44,7 @@ impl Once<'_> {
                 _ = reply.send(response);
             }
             Claim::Unanswered => {
-                // It holds the body, and the store may stay away for long.
+                // It holds the body, and the store may stay unreachable for long.
                 drop(call);
                 _ = reply.send(metrics.refuse(Refusal::StoreUnreachable, arrived));
                 self.lease.settle(&Verdict::Release, || ()).await;

@@ -38,7 +38,7 @@ pub enum Refusal {
         "this Idempotency-Key was used with other credentials, so this attempt was not run; the first may have taken effect, so do not send it under a new key, but with the first credentials, or look up its result"
     )]
     OtherCaller,
-    #[error("the store of idempotency keys is away; {NOT_RUN}")]
+    #[error("the store of idempotency keys is unreachable; {NOT_RUN}")]
     StoreUnreachable,
     #[error("too many requests are in flight; {NOT_RUN}")]
     Overloaded,

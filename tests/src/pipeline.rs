@@ -146,7 +146,7 @@ impl Pipeline {
     /// Waits until no destination has anything queued or retrying. After that, nothing more can run.
     pub async fn drained(&self) {
         let streams = self.streams().await;
-        until("nothing is owed", async || {
+        until("nothing is unfinished", async || {
             streams.backlog().await.is_ok_and(|backlog| {
                 backlog.destinations.values().all(|owed| owed.queued + owed.retrying == 0)
             })

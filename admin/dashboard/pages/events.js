@@ -18,7 +18,7 @@ const COLUMNS = {
   Source: (event) => foreign(event.source),
   "Received, UTC": (event) => time(event.received_at),
   Deliveries: ({ states }) => {
-    if (!states) return h("span.dim", "unknown while Redis is away");
+    if (!states) return h("span.dim", "unknown while Redis is unreachable");
     const pills = Object.entries(states).map(([name, state]) => statePill(state, `${name}: `));
     return pills.length ? h("div.row", pills) : h("span.dim", "no destination wanted it");
   },

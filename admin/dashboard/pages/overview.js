@@ -7,7 +7,7 @@ import { bytes, counted, duration, number, visible } from "../format.js";
 import { lag } from "../lag.js";
 import { action, empty, failure, notice, prose } from "../widgets.js";
 
-const owed = (destination) => destination && destination.queued + destination.retrying;
+const unfinished = (destination) => destination && destination.queued + destination.retrying;
 const named = (name, look) => look.destinations.find((destination) => destination.name === name);
 
 export function overviewPage({ signal }) {
@@ -40,14 +40,14 @@ function troubles() {
     return empty("No destinations yet", "Add a `[destinations.NAME]` table to the config, and restart.");
   }
   if (latest.destinations.some(({ workers }) => workers === null)) {
-    return notice("bad", h("strong", "Redis is away, so nothing can run. "), "The counts are from NATS, and hold.");
+    return notice("bad", h("strong", "Redis is unreachable, so nothing can run. "), "The counts are from NATS, and hold.");
   }
   return !latest.stream.received && notice("busy", prose("No event has arrived yet. Send one with `hookonce send SOURCE`."));
 }
 
 function tiles({ destinations, stream }) {
   const sum = (count) => destinations.reduce((total, destination) => total + count(destination), 0);
-  const [waiting, dead] = [sum(owed), sum((destination) => destination.dead)];
+  const [waiting, dead] = [sum(unfinished), sum((destination) => destination.dead)];
   const oldest = Math.max(...destinations.map((destination) => destination.oldest_age_seconds));
   const arrivals = lag.rate((look) => look.stream.received);
   const fullness = stream.max_bytes > 0 ? stream.bytes / stream.max_bytes : 0;
@@ -81,7 +81,7 @@ function destinationCard(name) {
       figure("Retrying", number(now.retrying), "retrying"),
       figure("Running", number(now.running)),
       figure("Dead", now.dead ? h("a", { href: `#/dead?destination=${name}` }, number(now.dead)) : "0", null, now.dead ? "bad" : ""),
-      figure("Oldest", owed(now) ? duration(now.oldest_age_seconds) : "–"));
+      figure("Oldest", unfinished(now) ? duration(now.oldest_age_seconds) : "–"));
     const points = lag.looks.map((look) => ({ at: look.at, ...named(name, look) })).filter((point) => point.name);
     fill(graph, chart(points, trend(now)));
     refill(advice, why && notice(tone, why));
@@ -102,8 +102,8 @@ function status({ orphaned, paused, workers, down, last_error, retrying }) {
 }
 
 function trend(now) {
-  const change = lag.rate((look) => owed(named(now.name, look)));
-  if (!owed(now) || Number.isNaN(change)) return "";
-  if (change < 0) return `drains in ${duration(Math.ceil(owed(now) / -change))}`;
+  const change = lag.rate((look) => unfinished(named(now.name, look)));
+  if (!unfinished(now) || Number.isNaN(change)) return "";
+  if (change < 0) return `drains in ${duration(Math.ceil(unfinished(now) / -change))}`;
   return change > 0 ? `growing by ${change.toFixed(1)}/s` : "not draining";
 }

@@ -46,7 +46,7 @@ impl<'a> Backfill<'a> {
         Ok(Self { admin, lookup, can_note, next, written: OnceCell::new() })
     }
 
-    /// For an event that the destination was never owed, and has no record of.
+    /// For an event that was never routed to the destination, and has no record there.
     pub fn may_have_run(&self, received_at: Timestamp) -> bool {
         self.next.doubtful_before.is_some_and(|before| received_at < before)
     }

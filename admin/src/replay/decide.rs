@@ -10,7 +10,8 @@ use crate::DeliveryState::{self, *};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Skip {
-    Owed,
+    #[serde(rename = "owed")]
+    Unfinished,
     Completed,
     Expired,
     Discarded,
@@ -32,18 +33,18 @@ pub struct ReplayOptions {
 
 /// What is known of the delivery.
 pub struct ReplayFacts {
-    /// `None` if the event was never owed to the destination.
+    /// `None` if the event was never routed to the destination.
     pub state: Option<DeliveryState>,
     /// The destination's `sources` and `types` take the event.
     pub is_wanted: bool,
-    /// Though the record says that it is owed, there is a dead letter, or no message to run it.
+    /// Though the record says that it is unfinished, there is a dead letter, or no message to run it.
     pub may_be_stranded: bool,
     pub reason: Option<Reason>,
     pub generation: Option<Token>,
 }
 
 impl ReplayFacts {
-    pub fn is_owed(&self) -> bool {
+    pub fn is_unfinished(&self) -> bool {
         matches!(self.state, Some(Pending | Processing | Failed))
     }
 
@@ -58,7 +59,7 @@ pub fn decide(case: &ReplayFacts, options: &ReplayOptions) -> Result<(), Skip> {
     match case.state {
         // A replay was cut short, or a server has gone back in time. One more copy does no harm
         // in the first case, and is the only one in the second.
-        _ if case.is_owed() && !case.may_be_stranded => Err(Skip::Owed),
+        _ if case.is_unfinished() && !case.may_be_stranded => Err(Skip::Unfinished),
         Some(Completed) if !force || options.only_dead => Err(Skip::Completed),
         Some(Expired) if !force || options.only_dead => Err(Skip::Expired),
         Some(Discarded) if !options.by_id => Err(Skip::Discarded),
@@ -113,9 +114,9 @@ mod tests {
             ReplayOptions { by_id: false, only_dead: true, unknown: true, generation: None };
 
         let rows = [
-            (case(Some(Pending)), &forced, Err(Skip::Owed)),
-            (case(Some(Processing)), &by_id, Err(Skip::Owed)),
-            (case(Some(Failed)), &forced, Err(Skip::Owed)),
+            (case(Some(Pending)), &forced, Err(Skip::Unfinished)),
+            (case(Some(Processing)), &by_id, Err(Skip::Unfinished)),
+            (case(Some(Failed)), &forced, Err(Skip::Unfinished)),
             (dead_lettered(Some(Failed), Reason::Refused), &range, Ok(())),
             (case(Some(Completed)), &by_id, Err(Skip::Completed)),
             (case(Some(Completed)), &forced, Ok(())),

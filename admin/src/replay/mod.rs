@@ -191,7 +191,7 @@ impl Admin {
                 lookup.records.place_all(std::slice::from_ref(&candidate.arrival)).await?;
             }
             // Only a verdict is named. A lock's token turns into one when its attempt ends.
-            let verdict = record.filter(|_| !case.is_owed()).map(|record| record.token);
+            let verdict = record.filter(|_| !case.is_unfinished()).map(|record| record.token);
             let origin = Origin {
                 sequence,
                 opened: id.opened,

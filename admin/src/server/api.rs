@@ -62,7 +62,7 @@ fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi 
     let problem = ResponseBuilder::new()
         .description(
             "400 bad input, 401 no valid token, 403 the read token, 404 unknown event or destination, \
-             409 a handler has the event, 429 too many requests, 503 NATS or Redis is away",
+             409 a handler has the event, 429 too many requests, 503 NATS or Redis is unreachable",
         )
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();

@@ -1,5 +1,5 @@
 //! The lag as Prometheus gauges, read from JetStream at each scrape. Counts and names only, so
-//! it needs no token. With NATS away the scrape fails, where old numbers would mislead.
+//! it needs no token. With NATS unreachable the scrape fails, where old numbers would mislead.
 
 use axum::extract::State;
 use axum::response::IntoResponse;
@@ -16,7 +16,9 @@ const OF_DESTINATIONS: [(&str, &str, Reading); 6] = [
     ("queued_events", "Events that have not finished their first attempt", |lag| lag.queued),
     ("retrying_events", "Events that wait for another attempt or a replay", |lag| lag.retrying),
     ("dead_events", "Events with a dead letter", |lag| lag.dead),
-    ("oldest_age_seconds", "How long the oldest event has been owed", |lag| lag.oldest_age_seconds),
+    ("oldest_age_seconds", "How long the oldest event has been unfinished", |lag| {
+        lag.oldest_age_seconds
+    }),
     ("paused", "1 while the destination is paused", |lag| lag.paused.into()),
     ("orphaned", "1 if the config no longer names the destination", |lag| lag.orphaned.into()),
 ];

@@ -47,7 +47,8 @@ struct Server {
 impl Server {
     fn admin(&self) -> Result<Arc<Admin>> {
         let connected = self.admin.read().clone().filter(|admin| admin.streams.is_connected());
-        Ok(connected.ok_or_else(|| anyhow!("NATS is away; start it, or see the log for why"))?)
+        Ok(connected
+            .ok_or_else(|| anyhow!("NATS is unreachable; start it, or see the log for why"))?)
     }
 
     /// Connects, and then keeps the streams, the tokens and the names in step with the config.
@@ -87,7 +88,7 @@ impl Server {
     }
 }
 
-/// Serves until `stop`. It answers at once, with 503 until NATS is there. Redis may stay away.
+/// Serves until `stop`. It answers at once, with 503 until NATS is there. Redis may stay unreachable.
 pub async fn serve(
     mut reloader: Reloader,
     extra_token: Option<String>,

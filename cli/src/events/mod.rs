@@ -73,7 +73,7 @@ fn list(page: &Page<Summary>) -> String {
             or_dash(identity.source.as_ref()),
             or_dash(identity.event_type.as_ref()),
             identity.name(),
-            states.unwrap_or_else(|| "unknown: Redis is away".into()),
+            states.unwrap_or_else(|| "unknown: Redis is unreachable".into()),
         ]
     });
     table(["RECEIVED", "SOURCE", "TYPE", "ID", "DELIVERIES"], rows) + &more(&page.next)

@@ -60,7 +60,7 @@ impl Lag {
 
 fn describe(lag: &hookonce_admin::Lag, trend: Option<&Trend>) -> String {
     let rows = lag.destinations.iter().map(|lag| {
-        let owed = lag.queued + lag.retrying;
+        let unfinished = lag.queued + lag.retrying;
         let change = trend.and_then(|trend| trend.change(&lag.name));
         [
             lag.name.clone(),
@@ -69,9 +69,9 @@ fn describe(lag: &hookonce_admin::Lag, trend: Option<&Trend>) -> String {
             or_dash(lag.running),
             lag.retrying.to_string(),
             lag.dead.to_string(),
-            or_dash((owed > 0).then(|| duration(lag.oldest_age_seconds))),
+            or_dash((unfinished > 0).then(|| duration(lag.oldest_age_seconds))),
             change.map(|change| format!("{change:+.1}/s")).unwrap_or_default(),
-            change.map(|change| drains_in(owed, change)).unwrap_or_default(),
+            change.map(|change| drains_in(unfinished, change)).unwrap_or_default(),
         ]
     });
     let [change, drains] = if trend.is_some() { ["CHANGE", "DRAINS IN"] } else { ["", ""] };
@@ -91,7 +91,9 @@ fn describe(lag: &hookonce_admin::Lag, trend: Option<&Trend>) -> String {
     let mut lines = vec![table(header, rows), String::new()];
     lines.extend(lag.destinations.iter().filter_map(advice));
     if lag.destinations.iter().any(|lag| lag.workers.is_none()) {
-        lines.push("Redis is away, so nothing can run. The counts are from NATS, and hold.".into());
+        lines.push(
+            "Redis is unreachable, so nothing can run. The counts are from NATS, and hold.".into(),
+        );
     }
     lines.push(format!("Events stored: {}, in {used} of {room}", lag.stream.messages));
     lines.extend(trend.and_then(Trend::arrivals).map(|rate| format!("Arriving: {rate:.1}/s")));

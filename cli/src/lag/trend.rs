@@ -13,7 +13,7 @@ const LOOKS: usize = 8;
 struct Look {
     at: Instant,
     received: u64,
-    owed: HashMap<String, u64>,
+    unfinished: HashMap<String, u64>,
 }
 
 #[derive(Default)]
@@ -21,8 +21,13 @@ pub struct Trend(VecDeque<Look>);
 
 impl Trend {
     pub fn note(&mut self, at: Instant, lag: &Lag) {
-        let owed = lag.destinations.iter().map(|lag| (lag.name.clone(), lag.queued + lag.retrying));
-        self.0.push_front(Look { at, received: lag.stream.received, owed: owed.collect() });
+        let unfinished =
+            lag.destinations.iter().map(|lag| (lag.name.clone(), lag.queued + lag.retrying));
+        self.0.push_front(Look {
+            at,
+            received: lag.stream.received,
+            unfinished: unfinished.collect(),
+        });
         self.0.truncate(LOOKS);
     }
 
@@ -33,7 +38,7 @@ impl Trend {
 
     /// How fast a destination's backlog grows or, below zero, shrinks.
     pub fn change(&self, destination: &str) -> Option<f64> {
-        self.rate(|look| look.owed.get(destination).copied())
+        self.rate(|look| look.unfinished.get(destination).copied())
     }
 
     fn rate(&self, count: impl Fn(&Look) -> Option<u64>) -> Option<f64> {
@@ -43,10 +48,10 @@ impl Trend {
     }
 }
 
-pub fn drains_in(owed: u64, change: f64) -> String {
-    match owed {
+pub fn drains_in(unfinished: u64, change: f64) -> String {
+    match unfinished {
         0 => "-".into(),
-        _ if change < 0.0 => duration((owed as f64 / -change).ceil() as u64),
+        _ if change < 0.0 => duration((unfinished as f64 / -change).ceil() as u64),
         _ => "not draining".into(),
     }
 }
@@ -60,10 +65,10 @@ mod tests {
     #[test]
     fn a_shrinking_backlog_has_a_time_to_drain() {
         let start = Instant::now();
-        let look = |seconds, received, owed| Look {
+        let look = |seconds, received, unfinished| Look {
             at: start + Duration::from_secs(seconds),
             received,
-            owed: [("app".into(), owed)].into(),
+            unfinished: [("app".into(), unfinished)].into(),
         };
         assert_eq!(Trend([look(0, 0, 1000)].into()).change("app"), None);
         let trend = Trend([look(10, 50, 900), look(0, 0, 1000)].into());

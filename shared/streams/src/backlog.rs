@@ -1,4 +1,4 @@
-//! What each destination is still owed, from JetStream alone.
+//! What each destination has yet to finish, from JetStream alone.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -30,10 +30,10 @@ impl Streams {
         let mut destinations = BTreeMap::<String, DestinationBacklog>::new();
         // In the order that an event moves, so that one on its way is counted twice, not missed.
         for consumer in self.consumers(Stream::Events).await? {
-            let owed = destinations.entry(consumer.name.clone()).or_default();
-            owed.queued = consumer.undelivered + consumer.unacked;
-            owed.subjects = consumer.subjects.clone();
-            owed.events_consumer = Some(consumer);
+            let entry = destinations.entry(consumer.name.clone()).or_default();
+            entry.queued = consumer.undelivered + consumer.unacked;
+            entry.subjects = consumer.subjects.clone();
+            entry.events_consumer = Some(consumer);
         }
         for consumer in self.consumers(Stream::Retries).await? {
             destinations
@@ -48,8 +48,8 @@ impl Streams {
             let name = name_in(&subject);
             destinations.entry(name.to_owned()).or_default().retrying = count as u64;
         }
-        for (name, owed) in &mut destinations {
-            owed.dead = self.count_letters(name).await?;
+        for (name, entry) in &mut destinations {
+            entry.dead = self.count_letters(name).await?;
         }
         Ok(Backlog { destinations, events: self.usage(Stream::Events).await? })
     }
@@ -59,16 +59,16 @@ impl Streams {
     pub async fn planned_backlog(&self) -> anyhow::Result<Backlog> {
         let mut backlog = self.backlog().await?;
         for (name, sources) in &self.plan().consumers {
-            let owed = backlog.destinations.entry(name.to_string()).or_default();
-            if owed.events_consumer.is_some() {
+            let entry = backlog.destinations.entry(name.to_string()).or_default();
+            if entry.events_consumer.is_some() {
                 continue;
             }
-            owed.dead = self.count_letters(name).await?;
+            entry.dead = self.count_letters(name).await?;
             let mut subjects = self.handle(Stream::Events).await?.info_with_subjects(">").await?;
             while let Some((subject, count)) = subjects.try_next().await? {
                 if sources.contains(name_in(&subject)) {
-                    owed.queued += count as u64;
-                    owed.subjects.push(subject);
+                    entry.queued += count as u64;
+                    entry.subjects.push(subject);
                 }
             }
         }

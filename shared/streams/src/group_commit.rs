@@ -169,7 +169,7 @@ impl Flusher {
     }
 }
 
-/// The answers that the old connection owed will never come, and later events should not wait for them.
+/// The answers that were due on the old connection will never come, and later events should not wait for them.
 async fn reconnected(client: Client) {
     let connects = || client.statistics().connects.load(Ordering::Relaxed);
     let before = connects();

@@ -55,7 +55,7 @@ pub const NATS: &str = "NATS";
 /// The year 2200. NATS counts time in 64 bits of nanoseconds, and pauses only until a time.
 pub const FAR_OFF: Timestamp = Timestamp::constant(7_258_118_400, 0);
 
-/// Begins the name of a short-lived consumer that is owed nothing. No destination's name can.
+/// Begins the name of a short-lived consumer that has nothing unfinished. No destination's name can.
 const PASSING: char = '~';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub enum Stream {
     Retries,
     /// Dead letters: a subject per destination and occurrence.
     Dead,
-    /// The changed copies of events, and a count of the rest. Nothing here is owed.
+    /// The changed copies of events, and a count of the rest. Nothing here is unfinished.
     Copies,
 }
 

@@ -44,7 +44,7 @@ pub struct Envelope {
     /// From version 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
-    /// Matched by ingest, so that workers with another config agree on who is owed the event.
+    /// Matched by ingest, so that workers with another config agree on where the event goes.
     pub destinations: Vec<Name>,
     /// Values are Latin-1, so that any bytes fit in JSON.
     headers: Vec<(String, String)>,

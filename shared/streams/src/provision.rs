@@ -1,4 +1,4 @@
-//! Makes the streams, and refuses settings under which one could drop owed work.
+//! Makes the streams, and refuses settings under which one could drop unfinished work.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -147,13 +147,13 @@ impl Streams {
         self.seen.duplicate_window_ms.store(window, Ordering::Relaxed);
     }
 
-    /// Never shrinks: NATS would delete the oldest messages to fit, owed or not.
+    /// Never shrinks: NATS would delete the oldest messages to fit, finished or not.
     async fn grow(&self, found: stream::Config, wanted: &stream::Config) -> anyhow::Result<()> {
         let name = &wanted.name;
         if found.max_bytes > wanted.max_bytes || found.num_replicas > wanted.num_replicas {
             warn!(
                 stream = name,
-                "keeping a size or replica count above the config's; shrink it with `nats stream edit` while nothing is owed"
+                "keeping a size or replica count above the config's; shrink it with `nats stream edit` while nothing is unfinished"
             );
         }
         if let Some(kept) = retention_of(&found).filter(|kept| Some(*kept) > retention_of(wanted)) {

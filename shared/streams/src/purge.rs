@@ -17,7 +17,7 @@ const STEPS: u64 = 10;
 impl Streams {
     /// Makes room if Events is nearly full and, with `expire`, removes what is past the retention.
     pub async fn purge_finished(&self, expire: bool, count: &Counter) -> anyhow::Result<()> {
-        // Read first: whatever is stored later is beyond this round, whoever it is owed to.
+        // Read first: whatever is stored later is beyond this round, wherever it is routed.
         let events = self.get(Stream::Events).await?;
         let before = events.cached_info();
         let (first, end) = (before.state.first_sequence, before.state.last_sequence + 1);
@@ -98,7 +98,7 @@ impl Streams {
         if is_held_by(events.cached_info(), [2, 15, 1]) {
             return Ok(floors);
         }
-        // Purging one subject makes an older server skip what a consumer is owed on its others.
+        // Purging one subject makes an older server skip what a consumer has yet to finish on its others.
         let lowest = floors.into_iter().map(|(_, floor)| floor).fold(end, u64::min);
         Ok(vec![(self.subject(Stream::Events, ">"), lowest)])
     }

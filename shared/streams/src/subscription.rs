@@ -49,7 +49,7 @@ pub struct Position {
 pub enum AckAction {
     /// Finished, or safely stored elsewhere.
     Ack,
-    /// Still owed: deliver it again after this long.
+    /// Still unfinished: deliver it again after this long.
     Later(Duration),
 }
 

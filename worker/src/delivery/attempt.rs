@@ -126,7 +126,7 @@ impl Delivery<'_> {
     }
 }
 
-/// Ends only on seeing another owner: while Redis is away, the handler runs on.
+/// Ends only on seeing another owner: while Redis is unreachable, the handler runs on.
 async fn renew_until_lost(lease: &Lease, every: Duration) {
     loop {
         sleep(every).await;

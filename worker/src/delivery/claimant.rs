@@ -27,7 +27,7 @@ impl<'a> Claimant<'a> {
         Self { runner, occurrence, request, went_unanswered: false }
     }
 
-    /// Gives the claim and the time by which a handler must be over, or `None` if Redis stays away.
+    /// Gives the claim and the time by which a handler must be over, or `None` if Redis stays unreachable.
     pub async fn claim(&mut self) -> Option<(Claim, Instant)> {
         let runner = self.runner;
         let give_up = Instant::now() + runner.plan.lease;

@@ -21,7 +21,7 @@ impl Janitor<'_> {
         let erasures = Erasures::new(self.redis, self.namespace);
         loop {
             sleep(EVERY).await;
-            // Readiness reports a server that is away, and the next round starts at the same place.
+            // Readiness reports a server that is unreachable, and the next round starts at the same place.
             if let Err(error) = self.erase_resends(&erasures).await {
                 debug!("cannot look for resends of erased events: {}", causes(&error));
             }

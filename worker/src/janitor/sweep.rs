@@ -34,7 +34,7 @@ impl Janitor<'_> {
         loop {
             let gap = (self.streams.retention() / PASSES).max(SHORTEST_GAP);
             sleep(gap.min(ASK_EVERY)).await;
-            // Readiness reports a Redis that is away.
+            // Readiness reports a Redis that is unreachable.
             if let Ok(Some(sweep)) = Sweep::begin(self.redis, self.namespace, gap).await
                 && let Err(error) = self.sweep(sweep).await
             {

@@ -1,4 +1,4 @@
-//! What the servers hold once the faults are over and nothing is owed.
+//! What the servers hold once the faults are over and nothing is unfinished.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub type Delivery = (Event, Destination);
 
 #[derive(Default)]
 pub struct Ending {
-    /// What was still owed when the backlog stopped shrinking.
+    /// What was still unfinished when the backlog stopped shrinking.
     pub stuck: Option<String>,
     /// Rows for each event.
     pub ledger: BTreeMap<Event, i64>,

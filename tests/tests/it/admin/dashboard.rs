@@ -165,9 +165,9 @@ async fn each_outage_is_named_and_old_figures_say_that_they_are_old() {
     let browser = log_in(&fixture, TOKEN).await;
     browser.reads("Start hookonce-worker").await;
     fixture.app.redis.process.kill();
-    browser.reads("Redis is away").await;
+    browser.reads("Redis is unreachable").await;
     fixture.app.nats.process.kill();
-    browser.reads("old. NATS is away").await;
+    browser.reads("old. NATS is unreachable").await;
     browser.click("", "Events").await;
     browser.reads("Cannot load this").await;
     until("the server misses NATS", async || !fixture.admin.is_ready().await).await;

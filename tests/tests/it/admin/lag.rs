@@ -57,7 +57,7 @@ async fn with_redis_away_the_counts_hold_and_the_rest_is_null() {
     for field in ["running", "down", "last_error"] {
         assert_eq!(lag["destinations"][0].get(field), Some(&Value::Null), "{field}");
     }
-    assert_says(&fixture.run("lag").await, &["app unknown 3 - 2 1", "Redis is away"]);
+    assert_says(&fixture.run("lag").await, &["app unknown 3 - 2 1", "Redis is unreachable"]);
     assert_eq!(fixture.admin.metric("hookonce_queued_events").await, 3.0);
 }
 
@@ -121,7 +121,7 @@ async fn with_nats_away_no_stale_number_is_served_and_the_server_recovers() {
     fixture.ingest.post("a").await;
     fixture.app.nats.process.kill();
     until("the server misses NATS", async || !fixture.admin.is_ready().await).await;
-    fixture.refuses("GET", "lag", "", 503, "NATS is away").await;
+    fixture.refuses("GET", "lag", "", 503, "NATS is unreachable").await;
     assert_eq!(fixture.request("GET", "/metrics", &[], "").await.status, 503);
     fixture.fails("lag", "cannot connect to NATS").await;
 

@@ -96,7 +96,7 @@ async fn prune_deletes_an_orphan_only_once_it_is_owed_nothing() {
     let ingest = app.ingest().await;
     assert!(app.cli(&["lag"]).await.1.contains("orphaned"));
     let (pruned, output) = app.cli(&["prune"]).await;
-    assert!(!pruned && output.contains("gone: kept, with 1 owed"), "{output}");
+    assert!(!pruned && output.contains("gone: kept, with 1 unfinished"), "{output}");
     assert!(!app.cli(&["prune", "app"]).await.0);
     let json: String = app.cli(&["prune", "--json"]).await.1.split_whitespace().collect();
     let kept = r#"{"items":[{"name":"gone","owed":1,"pruned":false}],"next":null}"#;

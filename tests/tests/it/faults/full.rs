@@ -1,4 +1,4 @@
-//! Full streams refuse, recover by themselves, and never drop what is owed.
+//! Full streams refuse, recover by themselves, and never drop what is unfinished.
 
 use hookonce_records::State;
 use hookonce_streams::Stream;
@@ -107,7 +107,7 @@ async fn the_janitor_stops_at_a_running_event_and_at_a_slower_destination() {
         ingest.post(id).await;
     }
     app.owes("app", [1, 0, 0]).await;
-    // Nobody is owed these, so once they are gone the janitor has been past everything older.
+    // These are routed nowhere, so once they are gone the janitor has been past everything older.
     for tick in ["tick", "tock"] {
         post(&format!("{}/webhooks/clock", ingest.url), &[], format!(r#"{{"id":"{tick}"}}"#)).await;
         until("the janitor has been round", async || !ids_in(&app).await.contains(&tick.into()))
@@ -116,7 +116,7 @@ async fn the_janitor_stops_at_a_running_event_and_at_a_slower_destination() {
     assert_eq!(ids_in(&app).await, ["waiting", "running", "after"]);
 
     opened.cancel();
-    until("only what is owed is left", async || ids_in(&app).await == ["waiting"]).await;
+    until("only what is unfinished is left", async || ids_in(&app).await == ["waiting"]).await;
 }
 
 #[tokio::test]

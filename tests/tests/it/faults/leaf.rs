@@ -40,7 +40,7 @@ async fn behind_a_leaf(program: &str) -> (Hub, Pipeline) {
     (Hub { _process: hub, _folder: folder }, app)
 }
 
-/// Has the janitor make room while `app` is still owed events of one of its two sources.
+/// Has the janitor make room while `app` has yet to finish events of one of its two sources.
 async fn purge_beside_waiting_events(app: &Pipeline) {
     let serving = format!("{CONFIG}url = '{{sink}}'");
     app.configure(&serving);

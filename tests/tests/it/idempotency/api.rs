@@ -92,7 +92,7 @@ impl Client {
         post(&self.url(path), &[("idempotency-key", key), ("x-account-id", "a")], body).await
     }
 
-    /// Retries as a client should: while the first is running, or the store is away.
+    /// Retries as a client should: while the first is running, or the store is unreachable.
     pub async fn charge_until_answered(&self, key: &str) -> Answer {
         let charge =
             async || Some(self.charge(key).await).filter(|a| ![409, 503].contains(&a.status));

@@ -1,4 +1,4 @@
-//! The store goes away, or the proxy is told to stop, at each step of a request.
+//! The store becomes unreachable, or the proxy is told to stop, at each step of a request.
 
 use std::time::Duration;
 
