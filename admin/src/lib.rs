@@ -3,44 +3,31 @@
 //! Internal to hookonce: nothing here is a stable API.
 #![doc(hidden)]
 
-mod control;
-mod copies;
-mod dead;
-mod delivery;
-mod erase;
 mod error;
-mod event;
-mod find;
 mod input;
-mod lag;
-mod lookup;
-mod page;
-mod prune;
-mod replay;
-mod retention;
-mod search;
+mod queries;
+mod repairs;
 mod server;
-mod time_range;
 
 use anyhow::Context;
 use hookonce_config::Config;
 use hookonce_records::{Records, Redis};
 use hookonce_streams::{Stream, Streams};
 
-pub use control::Switch;
-pub use copies::Copy;
-pub use dead::{DeadLetter, DeadQuery, DiscardQuery, Discarded};
-pub use delivery::{Delivery, DeliveryState};
-pub use erase::Erased;
 pub use error::{Error, Result};
-pub use event::{Event, Identity};
 pub use input::Moment;
-pub use lag::{DestinationLag, Lag, StreamUsage};
-pub use page::Page;
-pub use prune::Orphan;
-pub use replay::{Replay, Replayed, Skip};
-pub use retention::RetentionChange;
-pub use search::{EventQuery, Summary};
+pub use queries::copies::Copy;
+pub use queries::delivery::{Delivery, DeliveryState};
+pub use queries::event::{Event, Identity};
+pub use queries::lag::{DestinationLag, Lag, StreamUsage};
+pub use queries::page::Page;
+pub use queries::search::{EventQuery, Summary};
+pub use repairs::control::Switch;
+pub use repairs::dead::{DeadLetter, DeadQuery, DiscardQuery, Discarded};
+pub use repairs::erase::Erased;
+pub use repairs::prune::Orphan;
+pub use repairs::replay::{Replay, Replayed, Skip};
+pub use repairs::retention::RetentionChange;
 pub use server::{Role, Tokens, serve};
 
 pub struct Admin {

@@ -1,29 +1,21 @@
 //! The `hookonce` command.
 
-mod admin;
-mod check;
+mod commands;
 mod config;
-mod control;
-mod dead;
-mod demo_receiver;
 mod dev;
-mod erase;
-mod events;
 mod filter;
-mod health;
-mod init;
-mod lag;
 mod output;
-mod proxy;
-mod prune;
-mod replay;
-mod send;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use hookonce_service::process;
 use hookonce_service::process::{Flags, ReloadFlags};
+
+use self::commands::{
+    admin, check, control, dead, demo_receiver, erase, events, health, init, lag, proxy, prune,
+    replay, send,
+};
 
 /// Receives webhooks, never loses one that it acknowledged, and runs each once
 #[derive(Parser)]

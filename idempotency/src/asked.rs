@@ -4,7 +4,7 @@ use bytes::Bytes;
 use hookonce_core::id::{Token, framed_hash};
 use hookonce_core::multipart::Multipart;
 use hookonce_core::text::truncate;
-use hookonce_records::keys::{Found, Owner};
+use hookonce_records::idempotency::{Found, Owner};
 use http::{HeaderMap, HeaderName, request::Parts};
 
 use crate::key::{Key, named_values, uri};

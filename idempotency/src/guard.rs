@@ -7,7 +7,7 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use hookonce_core::key_rules::KeyRules;
-use hookonce_records::keys::IdempotencyStore;
+use hookonce_records::idempotency::IdempotencyStore;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use hookonce_core::key_rules::KeyRules;
-use hookonce_records::keys::{Found, IdempotencyStore, Owner, Step};
+use hookonce_records::idempotency::{Found, IdempotencyStore, Owner, Step};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
 use hookonce_core::values::OnUnknown;
-use hookonce_records::keys::{Found, KeyState};
+use hookonce_records::idempotency::{Found, KeyState};
 use tokio::sync::Semaphore;
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::task::TaskTracker;
@@ -59,7 +59,7 @@ impl Once<'_> {
         loop {
             let claim = self.claim().await;
             let is_running = matches!(&claim, Claim::Found(found)
-                if found.standing == KeyState::Running && self.asked.repeats(found).is_ok());
+                if found.key_state == KeyState::Running && self.asked.repeats(found).is_ok());
             let left = self.lease.rules.wait.saturating_sub(started.elapsed());
             if !is_running || left.is_zero() {
                 return claim;
@@ -82,7 +82,7 @@ impl Once<'_> {
         let claim = self.lease.claim(false).await;
         let Claim::Found(found) = &claim else { return claim };
         let take_over = self.lease.rules.on_unknown == OnUnknown::Retry;
-        let gives_more = match found.standing {
+        let gives_more = match found.key_state {
             KeyState::Stored(_) => found.fingerprint != self.lease.owner.fingerprint,
             KeyState::Held => take_over,
             _ => false,
@@ -113,7 +113,7 @@ impl Once<'_> {
     }
 
     async fn repeat(&self, found: Found) -> Result<Response, Refusal> {
-        match (self.asked.repeats(&found), found.standing) {
+        match (self.asked.repeats(&found), found.key_state) {
             (_, KeyState::Newer(version)) => {
                 warn!(version, "the key's record has a newer format; upgrade hookonce");
                 Err(Refusal::Unreadable)

@@ -4,7 +4,7 @@
 //! start at the old path again, and would be told to take a new key.
 
 use axum::response::Response;
-use hookonce_records::keys::{Owner, Step};
+use hookonce_records::idempotency::{Owner, Step};
 use http::{StatusCode, header};
 
 use crate::{asked::Asked, lease::Lease, refusal::Refusal, response};

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use hookonce_core::values::Name;
-use hookonce_records::{Redis, keys::IdempotencyStore};
+use hookonce_records::Redis;
+use hookonce_records::idempotency::IdempotencyStore;
 
 /// Keeps keys and their responses. It connects on first use, and again after any trouble.
 ///

@@ -3,6 +3,7 @@
 //! Internal to hookonce: nothing here is a stable API.
 #![doc(hidden)]
 
+mod accept;
 mod certificates;
 mod limits;
 mod metrics;

@@ -1,25 +1,15 @@
-//! One webhook, from request to answer.
+//! Finding a request's source, and logging and counting its answer.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Json;
-use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use futures_util::stream::{self, StreamExt, TryStreamExt};
 use hookonce_core::text::{printable, truncate};
-use hookonce_providers::{Received, Reply, Verified};
-use serde_json::json;
 use tracing::{Instrument, debug_span, info, warn};
 
 use crate::Ingest;
-use crate::limits::{Connection, MemoryPermit, read_body};
 use crate::refusal::Refusal;
-use crate::source::Source;
-
-/// Each publish has 4 s to be confirmed, which the last of a long batch would spend in the queue.
-const ITEMS_AT_ONCE: usize = 32;
 
 pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Response {
     let sources = ingest.sources.read().clone();
@@ -47,54 +37,4 @@ pub async fn receive(State(ingest): State<Arc<Ingest>>, request: Request) -> Res
             (AppendHeaders(header), refusal).into_response()
         }
     }
-}
-
-impl Ingest {
-    async fn accept(
-        &self,
-        source: &Source,
-        path_suffix: Option<String>,
-        request: Request,
-    ) -> Result<Response, Refusal> {
-        let streams = self.streams.get().ok_or(Refusal::NotReady)?;
-        let (head, body) = request.into_parts();
-        let body = read_body(body, source.body_limit(streams), &self.memory).await?;
-        if let Some(connection) = head.extensions.get::<Arc<Connection>>() {
-            connection.start_work();
-        }
-        let query = head.uri.query().map(str::to_owned);
-        let request = hookonce_providers::Request {
-            method: head.method,
-            headers: head.headers,
-            query,
-            path_suffix,
-            body,
-        };
-        let (events, reply) = match self.verifier.verify(&source.plan.provider, request).await? {
-            Received::Handshake(reply) => return Ok(respond(reply)),
-            Received::Events { events, reply } => (events, reply),
-        };
-        // Only now, so that forgeries cannot spend what the provider is allowed.
-        if let Some(rate_limiter) = &source.rate_limiter {
-            rate_limiter.spend()?;
-        }
-
-        // A batch's items are copies, which the claim on its body does not cover.
-        let copied = events.iter().map(Verified::copied_len).sum();
-        let _claim = MemoryPermit::at_once(copied, &self.memory).await?;
-        let stored: Vec<_> = stream::iter(events)
-            .map(|event| self.store(streams, source, event))
-            .buffered(ITEMS_AT_ONCE)
-            .try_collect()
-            .await?;
-        Ok(reply.map(respond).unwrap_or_else(|| {
-            let duplicate = stored.iter().all(|(_, stored)| stored.duplicate);
-            Json(json!({ "id": stored.first().map(|(id, _)| id), "duplicate": duplicate }))
-                .into_response()
-        }))
-    }
-}
-
-fn respond(reply: Reply) -> Response {
-    (reply.status, reply.headers, Body::from(reply.body)).into_response()
 }

@@ -271,7 +271,11 @@ pub struct Taken(async_nats::jetstream::Message);
 
 impl Taken {
     /// Keeps it from the workers until `done`, and then hands it back.
-    pub async fn hold_until<T>(self, done: impl Future<Output = T>) -> T {
+    pub fn hold_until<T>(self, done: impl Future<Output = T>) -> impl Future<Output = T> {
+        Box::pin(self.keep_alive_until(done))
+    }
+
+    async fn keep_alive_until<T>(self, done: impl Future<Output = T>) -> T {
         let keep_alive = async {
             loop {
                 self.0.ack_with(AckKind::Progress).await.unwrap();

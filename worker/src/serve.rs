@@ -42,12 +42,12 @@ pub async fn serve(
     let WorkerContext { namespace, redis, readiness, metrics, stop, give_up, .. } = &context;
     let _give_up_on_return = give_up.drop_guard_ref();
     let _monitor = monitor::serve(config.worker.monitor, readiness, registry).await?;
-    let started = start(&context, compiled, handlers, &mut reloader);
+    let started = Box::pin(start(&context, compiled, handlers, &mut reloader));
     let Some(started) = stop.run_until_cancelled(started).await else { return Ok(()) };
     let (streams, supervisor) = started?;
 
     let work = async {
-        let reloads = follow(&mut reloader, handlers, &streams, &supervisor);
+        let reloads = Box::pin(follow(&mut reloader, handlers, &streams, &supervisor));
         stop.run_until_cancelled(async { tokio::join!(review_redis(&context), reloads) }).await;
         supervisor.drain().await;
     };

@@ -82,7 +82,7 @@ impl Worker {
                 "no destination has `handler = {name:?}`; add one to the config"
             );
         }
-        serve::serve(&self.handlers, reloader, stop).await
+        Box::pin(serve::serve(&self.handlers, reloader, stop)).await
     }
 
     /// Resolves the destinations' secrets, as a worker does at start.

@@ -23,8 +23,9 @@ use parking_lot::RwLock;
 use tokio::{net::TcpListener, sync::Semaphore, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use self::access::{Role, Tokens};
 use crate::{Admin, Result};
+
+pub use self::access::{Role, Tokens};
 
 /// For requests under way at SIGTERM. Every operation is safe to cut off.
 const DRAIN: Duration = Duration::from_secs(5);

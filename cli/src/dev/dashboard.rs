@@ -9,7 +9,7 @@ use hookonce_service::reload::{Origin, Process, Reloader};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::send::reachable;
+use crate::commands::send::reachable;
 
 pub struct Dashboard {
     /// The token is in the fragment, which a browser does not send and a proxy cannot log.

@@ -17,8 +17,8 @@ use tracing::info;
 use self::dashboard::Dashboard;
 use self::folder::{Folder, Ports};
 use self::server::Server;
+use crate::commands::send::reachable;
 use crate::config::{is_demo, load_or_demo};
-use crate::send::reachable;
 
 pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let stop = stop_signal()?;
@@ -55,7 +55,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
             died = redis.died() => Err(died),
         }
     };
-    let ran = pipeline.await;
+    let ran = Box::pin(pipeline).await;
     let stopped = tokio::try_join!(nats.stop(), redis.stop()).context("cannot stop the servers");
     ran.and(stopped.map(drop))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use hookonce_config::{Config, Fingerprint, KeyStore};
 use hookonce_records::Redis;
-use hookonce_records::keys::IdempotencyStore;
+use hookonce_records::idempotency::IdempotencyStore;
 use hookonce_service::monitor::{self, Readiness};
 use hookonce_service::process::listen;
 use hookonce_service::reload::ReloadFailed;

@@ -11,12 +11,13 @@ mod websocket;
 
 use anyhow::bail;
 use hookonce_config::Config;
-use hookonce_records::keys::Held;
+use hookonce_records::idempotency::Held;
 use http::HeaderMap;
+
+use crate::key;
 
 pub use self::endpoint::keys;
 pub use self::supervisor::{check, names, serve};
-use crate::key;
 
 /// The held keys of `[proxies.{name}]`: all of them, or those of the caller that sends these headers.
 pub async fn held(config: &Config, name: &str, caller: &HeaderMap) -> anyhow::Result<Vec<Held>> {

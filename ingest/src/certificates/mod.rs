@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use axum::body::Bytes;
 use hookonce_providers::Certificate;
-use hookonce_service::client::{Client, client};
+use hookonce_service::client::{Client, client, fetch};
 use http::{StatusCode, Uri, header::USER_AGENT, uri::Scheme};
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::Full;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tokio::time::timeout;
@@ -25,7 +25,7 @@ const CAPACITY: u64 = 16;
 const LIFETIME: Duration = Duration::from_hours(24);
 
 pub struct Certificates {
-    client: Client<Empty<Bytes>>,
+    client: Client<Full<Bytes>>,
     cache: Cache<Uri, Arc<Certificate>>,
     /// Anyone can name a certificate, so downloads take turns: a flood here is none at PayPal.
     turn: tokio::sync::Mutex<()>,
@@ -68,10 +68,9 @@ impl Certificates {
 
     async fn download(&self, url: &Uri) -> anyhow::Result<Certificate> {
         ensure!(url.scheme() == Some(&Scheme::HTTPS), "only HTTPS can vouch for it");
-        let request = http::Request::get(url).header(USER_AGENT, "hookonce").body(Empty::new())?;
-        let (head, body) = self.client.request(request).await?.into_parts();
-        ensure!(head.status == StatusCode::OK, "the answer was {}", head.status);
-        let pem = Limited::new(body, MAX_SIZE).collect().await.map_err(|error| anyhow!(error))?;
-        Certificate::from_pem(&pem.to_bytes()).context("it is not PEM with an RSA key")
+        let request = http::Request::get(url).header(USER_AGENT, "hookonce").body(Bytes::new())?;
+        let answer = fetch(&self.client, request, MAX_SIZE).await?;
+        ensure!(answer.status() == StatusCode::OK, "the answer was {}", answer.status());
+        Certificate::from_pem(answer.body()).context("it is not PEM with an RSA key")
     }
 }

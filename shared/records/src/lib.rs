@@ -3,28 +3,19 @@
 //! Internal to hookonce: nothing here is a stable API.
 #![doc(hidden)]
 
-mod erased;
-pub mod keys;
-mod lease;
-mod notes;
+mod deliveries;
+pub mod idempotency;
 pub mod postgres;
-mod progress;
-mod record;
-mod records;
 mod redis;
-mod script;
-mod sweep;
-mod windows;
-mod worker_status;
 
-pub use erased::{Erased, Erasures};
-pub use lease::{Claim, ClaimRequest, Lease, Ownership, Verdict};
-pub use notes::Death;
-pub use progress::{RestoreStep, Restoring};
-pub use record::{Failure, Record, State};
-pub use records::{Discard, Records};
-pub use sweep::{Sweep, Sweepable};
-pub use windows::{Placed, Placing};
-pub use worker_status::{Heard, WorkerStatus};
+pub use deliveries::erased::{Erased, Erasures};
+pub use deliveries::lease::{Claim, ClaimRequest, Lease, Ownership, Verdict};
+pub use deliveries::notes::Death;
+pub use deliveries::progress::{RestoreStep, Restoring};
+pub use deliveries::record::{Failure, Record, State};
+pub use deliveries::records::{Discard, Records};
+pub use deliveries::sweep::{Sweep, Sweepable};
+pub use deliveries::windows::{Placed, Placing};
+pub use deliveries::worker_status::{Heard, WorkerStatus};
 
 pub use self::redis::{REDIS, Redis};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::Full;
 use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
@@ -18,7 +18,7 @@ use tracing::{Level, Span, warn};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, Registry, filter::Targets};
 
-use crate::client::{Client, client};
+use crate::client::{Client, client, fetch};
 
 pub const TRACEPARENT: &str = "traceparent";
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -87,10 +87,7 @@ struct ExportClient {
 impl HttpClient for ExportClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let client = self.client.clone();
-        let exchange = async move {
-            let (head, body) = client.request(request.map(Full::new)).await?.into_parts();
-            Ok(Response::from_parts(head, Limited::new(body, 1 << 20).collect().await?.to_bytes()))
-        };
+        let exchange = async move { Ok(fetch(&client, request, 1 << 20).await?) };
         let sent: Result<_, HttpError> =
             self.runtime.spawn(async { timeout(TIMEOUT, exchange).await? }).await?;
         match &sent {

@@ -89,7 +89,7 @@ impl Streams {
     pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
         let streams = Self::wait_for(config, readiness).await?;
         loop {
-            let provisioned = streams.provision(&streams.plan()).await;
+            let provisioned = Box::pin(streams.provision(&streams.plan())).await;
             readiness.report(NATS, &provisioned);
             if provisioned.is_ok() {
                 if let Err(error) = streams.check_jetstream().await {
@@ -108,7 +108,7 @@ impl Streams {
         let pause = ConstantBuilder::new().with_delay(RETRY / 5).with_jitter().with_max_times(40);
         let provision = || async {
             ensure!(self.is_connected(), "NATS is unreachable");
-            self.provision(&plan).await
+            Box::pin(self.provision(&plan)).await
         };
         provision.retry(pause).when(|error| error.is::<Locked>()).await?;
         *self.seen.plan.write() = plan.into();
@@ -120,7 +120,7 @@ impl Streams {
         loop {
             sleep(if readiness.is_ready() { RECONCILE_EVERY } else { RETRY }).await;
             let repaired = match self.is_connected() {
-                true => self.repair(&self.plan()).await,
+                true => Box::pin(self.repair(&self.plan())).await,
                 false => Err(anyhow!("the connection is lost")),
             };
             match &repaired {

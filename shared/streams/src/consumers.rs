@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use async_nats::jetstream::consumer::{self, AckPolicy, DeliverPolicy};
 use async_nats::jetstream::context::ConsumerInfoErrorKind;
+use futures_util::future::BoxFuture;
 use hookonce_config::StreamsPlan;
 use hookonce_core::id::Token;
 use tokio::time::timeout;
@@ -78,7 +79,7 @@ impl Streams {
         if updated(&found, &wanted, mode).is_none() {
             return Ok(());
         }
-        self.locked(async {
+        self.locked(Box::pin(async {
             let found = stream.consumer_info(name).await?.config;
             match updated(&found, &wanted, mode) {
                 // An older config made it again, and its cursor may be past events of our sources.
@@ -92,7 +93,7 @@ impl Streams {
             let found = stream.consumer_info(name).await?.config;
             ensure!(updated(&found, &wanted, mode).is_none(), "NATS did not keep its settings");
             Ok(())
-        })
+        }))
         .await
     }
 
@@ -100,7 +101,7 @@ impl Streams {
     /// other's sources and skip their events for good. A strictly made consumer serves as a lock.
     pub(crate) async fn locked(
         &self,
-        change: impl Future<Output = anyhow::Result<()>>,
+        change: BoxFuture<'_, anyhow::Result<()>>,
     ) -> anyhow::Result<()> {
         const LOCK: &str = "~filter-lock";
         let dead = self.handle(Stream::Dead).await?;

@@ -30,6 +30,8 @@ use std::time::Duration;
 use anyhow::Context;
 use async_nats::jetstream;
 use hookonce_config::StreamsPlan;
+use hookonce_core::id::Occurrence;
+use hookonce_core::values::Name;
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
@@ -45,9 +47,6 @@ pub use stopped::StoppedCopies;
 pub use subscription::{AckAction, Position, Pulled, Subscription};
 pub use tally::Tally;
 pub use usage::Usage;
-
-use hookonce_core::id::Occurrence;
-use hookonce_core::values::Name;
 
 /// The name under which NATS is reported to [`Readiness`](hookonce_service::monitor::Readiness).
 pub const NATS: &str = "NATS";

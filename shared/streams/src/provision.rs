@@ -166,8 +166,10 @@ impl Streams {
             return Ok(());
         }
         // Of two racing updates, the later could undo what the other raised.
-        self.locked(async { self.update(self.find_or_make(wanted).await?.config, wanted).await })
-            .await
+        self.locked(Box::pin(async {
+            self.update(self.find_or_make(wanted).await?.config, wanted).await
+        }))
+        .await
     }
 
     async fn update(&self, found: stream::Config, wanted: &stream::Config) -> anyhow::Result<()> {

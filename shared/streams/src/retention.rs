@@ -30,12 +30,12 @@ impl Streams {
 
     /// The only way to lower it. Workers then purge the finished events that are older.
     pub async fn change_retention(&self, retention: Duration) -> anyhow::Result<()> {
-        self.locked(async {
+        self.locked(Box::pin(async {
             let mut events = self.get(Stream::Events).await?.cached_info().config.clone();
             set_retention(&mut events, retention);
             self.observe(&self.jetstream.update_stream(events).await?);
             Ok(())
-        })
+        }))
         .await
     }
 

@@ -12,10 +12,10 @@ use hookonce_config::{DestinationPlan, ExecutorPlan};
 use hookonce_streams::Streams;
 use tokio::time::{Instant, timeout_at};
 
-pub use handler::Registered;
-
 use crate::Event;
 use crate::outcome::{Outcome, Report};
+
+pub use handler::Registered;
 
 pub enum Executor {
     Url(Box<url::Url>),

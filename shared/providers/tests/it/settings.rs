@@ -23,10 +23,10 @@ fn error<T: DeserializeOwned + std::fmt::Debug>(value: Value) -> String {
 }
 
 #[test]
-fn a_preset_is_named_in_any_case_and_an_unknown_one_lists_the_rest() {
+fn a_preset_is_named_in_any_case_and_an_unknown_one_suggests_the_nearest() {
     assert_eq!(parse::<Preset>(json!("GitHub")).to_string(), "github");
-    let error = error::<Preset>(json!("strype"));
-    assert!(Preset::all().all(|preset| error.contains(preset.name())), "{error}");
+    assert!(error::<Preset>(json!("strype")).contains(r#"did you mean "stripe"?"#));
+    assert!(error::<Preset>(json!("acme")).contains("docs/providers.md"));
 }
 
 #[test]

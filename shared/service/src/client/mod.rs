@@ -5,7 +5,9 @@ mod socket;
 
 use std::time::Duration;
 
-use http::Uri;
+use bytes::Bytes;
+use http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Body;
 use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::{HttpConnector, dns::GaiResolver};
@@ -14,8 +16,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tower::util::{BoxCloneSyncService, MapResponse};
 use tower::{BoxError, timeout::Timeout};
 
-pub use self::sender::{Failure, Sender};
 use self::socket::Socket;
+
+pub use self::sender::{Failure, Sender};
 
 pub type Client<B> = legacy::Client<Connector, B>;
 
@@ -31,6 +34,17 @@ where
     B: Body<Data: Send> + Send,
 {
     Ok(builder().build(connector(connect_timeout, ca)?))
+}
+
+/// Sends a request and reads the answer, which fails if its body is over `limit` bytes.
+pub async fn fetch(
+    client: &Client<Full<Bytes>>,
+    request: Request<Bytes>,
+    limit: usize,
+) -> anyhow::Result<Response<Bytes>> {
+    let (head, body) = client.request(request.map(Full::new)).await?.into_parts();
+    let body = Limited::new(body, limit).collect().await.map_err(anyhow::Error::from_boxed)?;
+    Ok(Response::from_parts(head, body.to_bytes()))
 }
 
 /// As lenient as a browser, because an answer that is refused makes finished work unknown.

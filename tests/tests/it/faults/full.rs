@@ -173,7 +173,7 @@ async fn a_smaller_max_bytes_does_not_make_nats_drop_events() {
 }
 
 #[tokio::test]
-async fn purging_one_source_skips_nothing_that_a_destination_is_owed_from_another() {
+async fn purging_one_source_skips_nothing_that_a_destination_has_yet_to_finish_from_another() {
     let other = "[sources.other]\nprovider = \"none\"\nid = \"body:/id\"";
     let both = "[destinations.app]\nsources = [\"test\", \"other\"]\nhandler = \"elsewhere\"";
     let serving = both.replace("handler = \"elsewhere\"", "url = \"{sink}\"");
@@ -188,6 +188,7 @@ async fn purging_one_source_skips_nothing_that_a_destination_is_owed_from_anothe
     // This worker serves only a third destination, so all that it does here is purge.
     let idle = "[destinations.idle]\nsources = [\"test\"]\ntypes = [\"none\"]\nurl = \"{sink}\"";
     app.configure(&format!("nats.retention = \"100ms\"\n{other}\n{both}\n{idle}"));
+    assert!(app.cli(&["prune", "--retention", "100ms", "--yes"]).await.0);
     let _janitor = app.worker().await;
     until("the finished event is purged", async || ids_in(&app).await == ["owed"]).await;
     app.configure(&format!("{other}\n{serving}"));

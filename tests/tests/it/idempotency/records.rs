@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use hookonce_core::id::Token;
-use hookonce_records::keys::{IdempotencyStore, KeyState, Owner, Step};
+use hookonce_records::idempotency::{IdempotencyStore, KeyState, Owner, Step};
 use hookonce_tests::until;
 
 use crate::idempotency::store::Store;
@@ -36,7 +36,7 @@ fn stored() -> Option<KeyState> {
 
 /// What stopped the write, if anything did.
 async fn write(keys: &IdempotencyStore, owner: &Owner, step: Step<'_>) -> Option<KeyState> {
-    keys.write(owner, step, HOUR).await.unwrap().map(|found| found.standing)
+    keys.write(owner, step, HOUR).await.unwrap().map(|found| found.key_state)
 }
 
 async fn one_of_many_racing_claims_wins(store: Store) {
@@ -53,7 +53,7 @@ async fn one_of_many_racing_claims_wins(store: Store) {
 async fn a_late_write_cannot_undo_its_owners_verdict(store: Store) {
     let keys = store.keys();
     let held = Some(KeyState::Held);
-    for (id, verdict, standing) in
+    for (id, verdict, key_state) in
         [("a", STORE, stored()), ("b", HOLD, held), ("c", Step::Release, Some(KeyState::Released))]
     {
         let owner = owner(id);
@@ -61,7 +61,7 @@ async fn a_late_write_cannot_undo_its_owners_verdict(store: Store) {
             assert_eq!(write(&keys, &owner, step).await, None);
         }
         for late in [TAKE_OVER, verdict, Step::Release] {
-            assert_eq!(write(&keys, &owner, late).await, standing);
+            assert_eq!(write(&keys, &owner, late).await, key_state);
         }
     }
     let overtaken = owner("d");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hookonce_core::id::{Token, framed_hash};
-use hookonce_records::keys::{KeyState, Owner, Step};
+use hookonce_records::idempotency::{KeyState, Owner, Step};
 use hookonce_tests::*;
 
 use crate::idempotency::{api::*, fronts::Fronts, store::Store};
@@ -187,7 +187,7 @@ async fn records_are_shared_with_a_release_that_writes_no_notes(store: Store) {
     let (older, claim) = (older("ours"), Step::Run { lease: hour, take_over: true });
     let found = keys.write(&older, claim, hour).await.unwrap().unwrap();
     assert_eq!(found.fingerprint, older.fingerprint);
-    assert!(matches!(found.standing, KeyState::Stored(response) if response.starts_with(b"200")));
+    assert!(matches!(found.key_state, KeyState::Stored(response) if response.starts_with(b"200")));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Either store, on a real server.
 
 use hookonce_config::Config;
-use hookonce_records::keys::IdempotencyStore;
+use hookonce_records::idempotency::IdempotencyStore;
 use hookonce_tests::*;
 
 pub enum Store {

@@ -1,0 +1,42 @@
+//! `hookonce pause`, `resume` and `retry`
+
+use hookonce_admin::Switch;
+use hookonce_service::process::Flags;
+
+use crate::commands::admin::connect;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub struct Control {
+    /// Its name in the config
+    destination: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Control {
+    pub async fn pause(self, flags: &Flags) -> anyhow::Result<()> {
+        let switch = connect(flags).await?.pause(&self.destination).await?;
+        self.output.print(&switch, |Switch { name, .. }| {
+            format!(
+                "{name} is paused. Its events are stored, and wait for `hookonce resume {name}`."
+            )
+        })
+    }
+
+    pub async fn resume(self, flags: &Flags) -> anyhow::Result<()> {
+        let switch = connect(flags).await?.resume(&self.destination).await?;
+        self.output.print(&switch, |Switch { name, paused }| match paused {
+            true => format!("{name} has been paused again."),
+            false => format!("{name} is resumed."),
+        })
+    }
+
+    pub async fn retry(self, flags: &Flags) -> anyhow::Result<()> {
+        let switch = connect(flags).await?.retry(&self.destination).await?;
+        self.output.print(&switch, |Switch { name, paused }| match paused {
+            true => format!("{name} is paused. Its retries will run on `hookonce resume {name}`."),
+            false => format!("Every waiting retry of {name} is due now."),
+        })
+    }
+}
