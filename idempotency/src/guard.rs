@@ -141,13 +141,13 @@ impl Guard {
     }
 
     /// Waits for the server's connections, and then for the requests that have outlived theirs.
-    pub async fn drain(&self, connections: impl Future<Output = ()>) {
+    pub async fn drain(&self, connections: impl Future<Output = ()>, longest: Duration) {
         self.tasks.close();
         let drained = async {
             connections.await;
             self.tasks.wait().await;
         };
-        if timeout(*self.rules.timeout + Duration::from_secs(5), drained).await.is_err() {
+        if timeout(longest + Duration::from_secs(5), drained).await.is_err() {
             warn!(unrecorded = self.tasks.len(), "drain timed out; see `hookonce proxy list`");
         }
     }

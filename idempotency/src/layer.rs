@@ -135,7 +135,7 @@ impl IdempotencyLayer {
     /// does not wait for a request whose client hung up, and cutting one off leaves its key held.
     /// From then on, keyed requests get 503.
     pub async fn drain(&self) {
-        self.0.drain(async {}).await;
+        self.0.drain(async {}, *self.0.rules.timeout).await;
     }
 
     #[track_caller]

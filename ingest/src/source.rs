@@ -74,6 +74,23 @@ impl Sources {
         self.exact.values().chain(self.prefixed.iter().map(|(_, source)| source))
     }
 
+    /// A file that was cut between two tables is a valid config, so this may be an accident.
+    pub fn warn_of_removals(&self, old: &Self) {
+        let new: HashMap<_, _> =
+            self.all().map(|source| (&source.plan.name, &source.plan)).collect();
+        for Source { plan: old, .. } in old.all() {
+            let Some(new) = new.get(&old.name) else {
+                warn!(source = %old.name, "the source was removed, so its requests now get 404");
+                continue;
+            };
+            for gone in
+                old.destinations().filter(|name| new.destinations().all(|kept| kept != *name))
+            {
+                warn!(source = %old.name, "its events no longer go to {gone}; if that is a mistake, put it back and use `hookonce replay {gone} --since`");
+            }
+        }
+    }
+
     pub fn warn_of_lowered_limits(&self, streams: &Streams) {
         for source in self.all().filter(|source| source.body_limit(streams) < source.plan.max_body)
         {

@@ -24,10 +24,13 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let folder = Folder::beside(flags);
     let ports = Ports::choose()?;
-    let own = flags.clone();
+    let (own, began_as_demo) = (flags.clone(), is_demo(flags));
     let origin = Origin {
         path: flags.config_path(),
-        load: Arc::new(move || Ok(ports.apply(load_or_demo(&own)?))),
+        // A file that is gone for a moment, as in a checkout, is no reason to become the demo.
+        load: Arc::new(move || {
+            Ok(ports.apply(if began_as_demo { load_or_demo(&own) } else { own.load_config() }?))
+        }),
         // Closing the terminal must still end it.
         on_hangup: false,
         on_change: true,

@@ -25,6 +25,8 @@ pub struct ProxyPlan {
     fingerprint: Fingerprint,
     guard: Arc<Guard>,
     upstream: Arc<Upstream>,
+    /// Of this plan and those before it, whose requests a drain may have to wait for.
+    longest_timeout: Duration,
 }
 
 /// The store of `[proxies.{name}]`. It connects on first use.
@@ -54,6 +56,8 @@ impl ProxyPlan {
         let settings = config.proxy(name)?.1;
         let rules = settings.rules()?;
         let upstream = Upstream::new(settings, &rules).context(key)?.into();
+        let longest_timeout =
+            running.map_or(Duration::ZERO, |running| running.longest_timeout).max(*rules.timeout);
         let guard = match running {
             Some(running) => {
                 let mut guard = Guard::clone(&running.guard);
@@ -62,7 +66,7 @@ impl ProxyPlan {
             }
             None => Guard::new(keys(config, name)?, rules, Metrics::default()),
         };
-        Ok(Self { fingerprint, guard: guard.into(), upstream })
+        Ok(Self { fingerprint, guard: guard.into(), upstream, longest_timeout })
     }
 }
 
@@ -89,14 +93,14 @@ pub async fn bind(
     Ok(async move {
         first.start_sweeping();
         tokio::select! {
-            connections = server::accept(listener, answer, &stop) => {
-                // So that a load balancer does not go on seeing it as ready.
-                drop(monitor);
-                let last = plans.borrow().guard.clone();
-                last.drain(connections.wait()).await;
-            }
-            never = check_store(&first.keys, &readiness) => match never {},
-        }
+                    connections = server::accept(listener, answer, &stop) => {
+                        // So that a load balancer does not go on seeing it as ready.
+                        drop(monitor);
+                        let longest_timeout = plans.borrow().longest_timeout;
+        first.drain(connections.wait(), longest_timeout).await;
+                    }
+                    never = check_store(&first.keys, &readiness) => match never {},
+                }
     })
 }
 

@@ -1,8 +1,9 @@
 //! Keeps the config's proxies running, and starts, changes and stops them on a reload.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use hookonce_config::Config;
 use hookonce_service::reload::{ReloadFailed, Reloader};
 use tokio::sync::watch;
@@ -22,6 +23,7 @@ struct Supervisor<'a> {
 /// Drains when dropped.
 struct Running {
     plan: watch::Sender<ProxyPlan>,
+    listen: SocketAddr,
     _stop: DropGuard,
 }
 
@@ -75,11 +77,19 @@ impl Supervisor<'_> {
                     .insert(name, ProxyPlan::compile(config, name, Some(&running.plan.borrow()))?);
                 continue;
             }
+            let listen = config.proxy(name)?.1.listen;
+            if let Some((holder, _)) =
+                self.running.iter().find(|(_, it)| it.listen == listen && listen.port() > 0)
+            {
+                bail!(
+                    "proxies.{holder} still listens on {listen}; restart this process to give that port to proxies.{name}"
+                );
+            }
             let (plan, plans) = watch::channel(ProxyPlan::compile(config, name, None)?);
             let stop = self.stop.child_token();
             let serving =
                 endpoint::bind(config, name, plans, &self.reload_failed, stop.clone()).await?;
-            added.push((name, Running { plan, _stop: stop.drop_guard() }, serving));
+            added.push((name, Running { plan, listen, _stop: stop.drop_guard() }, serving));
         }
         self.running.retain(|name, _| changed.contains_key(&**name));
         for (name, plan) in changed {

@@ -49,10 +49,10 @@ impl Written {
 
     fn add(&mut self, key: &[&str], value: &Value) {
         match value {
-            Value::Object(table) => {
+            Value::Object(table) if !table.is_empty() => {
                 table.iter().for_each(|(name, value)| self.add(&[key, &[name]].concat(), value))
             }
-            Value::Array(list) => (list.iter().enumerate())
+            Value::Array(list) if !list.is_empty() => (list.iter().enumerate())
                 .for_each(|(index, value)| self.add(&[key, &[&index.to_string()]].concat(), value)),
             _ => {
                 self.values.insert(key.join("."), framed_hash([value.to_string().as_bytes()]));
@@ -84,6 +84,11 @@ impl Config {
             &framed_hash(values)[..],
             &framed_hash(files.iter().map(Vec::as_slice)),
         ]))
+    }
+
+    /// Whatever the secret files hold.
+    pub fn is_written_as(&self, other: &Self) -> bool {
+        self.written.values == other.written.values
     }
 
     /// The secret files that are named under these keys.
@@ -148,6 +153,7 @@ mod tests {
         let first = of_a("", "none");
         assert!(first == of_a("# a comment", "stripe"));
         assert!(first != of_a("max_body = '1MiB'", "none"));
+        assert!(first != of_a("forward_headers = []", "none"));
         std::fs::write(&file, "rotated").unwrap();
         assert!(first != of_a("", "none"));
     }

@@ -19,6 +19,8 @@ type Contents = BTreeMap<PathBuf, Option<(usize, [u8; 32])>>;
 #[derive(Default)]
 pub struct Watch {
     loaded: Contents,
+    /// Of the config in force, which a rejected one does not replace.
+    applied: Contents,
     changed: Option<(Contents, Instant)>,
 }
 
@@ -36,6 +38,10 @@ impl Watch {
         (self.loaded, self.changed) = (self.contents(), None);
     }
 
+    pub fn mark_applied(&mut self) {
+        self.applied = self.loaded.clone();
+    }
+
     /// Whether a file has changed, and all have stood still since for long enough.
     pub fn is_due(&mut self, now: Instant) -> bool {
         let contents = self.contents();
@@ -45,8 +51,9 @@ impl Watch {
             return false;
         }
         let length = |file: &Option<(usize, _)>| file.map(|(length, _)| length);
-        let is_shorter =
-            contents.iter().any(|(path, file)| length(file) < length(&self.loaded[path]));
+        let is_shorter = contents
+            .iter()
+            .any(|(path, file)| length(file) < self.applied.get(path).and_then(length));
         self.changed = Some((contents, since));
         now - since >= if is_shorter { SETTLE_IF_SHORTER } else { SETTLE }
     }
@@ -70,6 +77,7 @@ mod tests {
         std::fs::write(&file, "one two").unwrap();
         let mut watch = Watch::default();
         watch.follow([file.path().into()].into());
+        watch.mark_applied();
         let mut is_due = |text: &str, second| {
             std::fs::write(&file, text).unwrap();
             watch.is_due(start + Duration::from_secs(second))
@@ -80,5 +88,10 @@ mod tests {
         assert!(!is_due("one", 20) && is_due("one", 25));
         watch.mark_loaded();
         assert!(!watch.is_due(start + Duration::from_secs(99)));
+
+        // Longer than the one that was rejected, but still shorter than the one in force.
+        std::fs::write(&file, "one t").unwrap();
+        let due = [100, 104, 105].map(|second| watch.is_due(start + Duration::from_secs(second)));
+        assert_eq!(due, [false, false, true]);
     }
 }

@@ -101,6 +101,7 @@ impl Reloader {
             failed,
         };
         reloader.follow(&reloader.config());
+        reloader.watch.iter_mut().for_each(Watch::mark_applied);
         Ok(reloader)
     }
 
@@ -117,22 +118,29 @@ impl Reloader {
     pub async fn next(&mut self) -> Config {
         loop {
             let retry_at = self.retry.as_ref().map(|(at, _)| *at);
-            tokio::select! {
+            let is_asked = tokio::select! {
                 biased;
-                () = hangup(&mut self.hangups) => {}
-                () = change(&mut self.watch) => {}
+                () = hangup(&mut self.hangups) => true,
+                () = change(&mut self.watch) => false,
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {
-                    if let Some((_, config)) = self.retry.take() {
-                        return config;
+                    match self.take_retry() {
+                        Some(config) => return config,
+                        None => continue,
                     }
                 }
-            }
+            };
             (self.retry, self.last_error) = (None, None);
-            match self.load() {
+            match self.load(is_asked) {
                 Ok(config) => return config,
                 Err(error) => self.fail(&error),
             }
         }
+    }
+
+    /// Not one that has since been edited or taken back.
+    fn take_retry(&mut self) -> Option<Config> {
+        let (_, config) = self.retry.take()?;
+        (self.origin.load)().is_ok_and(|saved| saved.is_written_as(&config)).then_some(config)
     }
 
     /// Puts `config` in force if it was `applied`.
@@ -152,19 +160,30 @@ impl Reloader {
             }
         }
         (self.config, self.fixed) = (config.into(), fixed);
+        self.watch.iter_mut().for_each(Watch::mark_applied);
         self.failed.set(0);
         info!(process = self.name, "reloaded the config");
     }
 
-    fn load(&mut self) -> anyhow::Result<Config> {
+    fn load(&mut self, is_asked: bool) -> anyhow::Result<Config> {
         self.watch.iter_mut().for_each(Watch::mark_loaded);
         let mut config = (self.origin.load)()?;
+        let (old, path) = (&self.config, self.origin.path.display());
         let is_empty = |config: &Config| config.sources.is_empty() && config.proxies.is_empty();
         ensure!(
-            !is_empty(&config) || is_empty(&self.config),
-            "{} has no source or proxy, so it looks half saved; save it whole",
-            self.origin.path.display()
+            !is_empty(&config) || is_empty(old),
+            "{path} has no source or proxy, so it looks half saved; save it whole"
         );
+        for (tables, had, has) in [
+            ("sources", old.sources.len(), config.sources.len()),
+            ("destinations", old.destinations.len(), config.destinations.len()),
+            ("proxies", old.proxies.len(), config.proxies.len()),
+        ] {
+            ensure!(
+                is_asked || has > 0 || had == 0,
+                "{path} has lost all of its {tables}, so it looks half saved; save it whole, or restart this process if you meant that"
+            );
+        }
         config.keep_fixed(&self.config);
         self.follow(&config);
         Ok(config)

@@ -82,7 +82,10 @@ impl Config {
             .build()
             .map_err(|error| anyhow!(syntax::explain(&error.to_string())))?;
         let written = Written::new(&layers.clone().try_deserialize()?);
-        let config = Self { written, ..layers.try_deserialize()? };
+        let config = layers
+            .try_deserialize()
+            .map_err(|error| anyhow!(syntax::without_value(&error.to_string())))?;
+        let config = Self { written, ..config };
         config.validate()?;
         Ok(config)
     }

@@ -40,3 +40,12 @@ fn look_alike(line: &str) -> Option<(char, &'static str, &'static str)> {
         Some((c, name, cure))
     })
 }
+
+/// Serde quotes a value of the wrong type, and it may be a secret.
+pub(super) fn without_value(error: &str) -> String {
+    let parts =
+        error.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let Some((found, expected)) = parts else { return error.to_owned() };
+    let kind = found.split(['"', '`']).next().unwrap_or_default().trim_end();
+    format!("invalid type: {kind}, expected {expected}")
+}

@@ -234,3 +234,20 @@ fn a_route_that_no_event_can_take_is_found() {
         assert_eq!(verdict(sources, types), expected, "{sources}: {types}");
     }
 }
+
+#[test]
+fn a_value_of_the_wrong_type_is_not_quoted() {
+    let destination =
+        "[sources.a]\nprovider = 'none'\n[destinations.a]\nsources = ['a']\nurl = 'http://app'";
+    for key in [
+        "headers = 'Bearer 271828'",
+        "signing_secret = 271828",
+        "postgres = 'postgres://u:271828@db'",
+    ] {
+        let error = format!("{:#}", Config::parse(&format!("{destination}\n{key}")).unwrap_err());
+        assert!(
+            !error.contains("271828") && error.contains(key.split(' ').next().unwrap()),
+            "{error}"
+        );
+    }
+}

@@ -40,6 +40,10 @@ impl SourcePlan {
         })
     }
 
+    pub fn destinations(&self) -> impl Iterator<Item = &Name> {
+        self.destinations.iter().map(|(name, _)| name)
+    }
+
     /// The destinations that get an event of this type.
     pub fn route(&self, event_type: Option<&str>, action: Option<&str>) -> Vec<Name> {
         let all = self.destinations.iter();

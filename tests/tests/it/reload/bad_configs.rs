@@ -86,3 +86,24 @@ async fn a_key_that_needs_a_restart_is_named_and_the_rest_applies() {
     assert_eq!(post_to(&ingest, "extra", "a").await, 200);
     assert_eq!(app.sink.called(1).await[0].id(), "a");
 }
+
+#[tokio::test]
+async fn a_config_that_was_taken_back_is_not_tried_again() {
+    let app = Pipeline::new(APP).await;
+    let copy = |name| std::fs::copy(app.path("hookonce.toml"), app.path(name)).unwrap();
+    copy("other.toml");
+    let mut ingest = app.ingest().await;
+    let mut witness = app.spawn("hookonce-ingest", &["--config", "other.toml"], &[]).ready().await;
+    app.configure(&format!(
+        "{APP}\n{EXTRA}\n[sources.late]\nprovider = 'github'\nsecret.file = 'late'"
+    ));
+    copy("other.toml");
+    hang_up(&mut [&mut ingest], KEPT).await;
+    app.configure(APP);
+    // It fails later, and so is tried again later.
+    hang_up(&mut [&mut witness], KEPT).await;
+
+    std::fs::write(app.path("late"), "secret").unwrap();
+    witness.logs(RELOADED).await;
+    assert_eq!(post_to(&ingest, "extra", "a").await, 404);
+}

@@ -48,3 +48,23 @@ async fn the_admin_token_follows_its_file() {
     assert_eq!(status_with(&admin, "first-token").await, Some(401));
     assert!(metrics().await.contains(&format!("\n{FAILED} 0")));
 }
+
+#[tokio::test]
+async fn a_file_that_is_cut_before_its_destinations_changes_nothing() {
+    let app = Pipeline::new("").await;
+    let head = app.read("hookonce.toml");
+    let whole =
+        format!("{head}\n[destinations.app]\nsources = ['test']\nurl = '{}'", app.sink.url());
+    std::fs::write(app.path("hookonce.toml"), whole).unwrap();
+    let mut ingest = app.spawn("hookonce-ingest", &["--watch"], &[]).ready().await;
+    let _worker = app.worker().await;
+
+    std::fs::write(app.path("hookonce.toml"), head).unwrap();
+    ingest.logs("has lost all of its destinations").await;
+    ingest.post("a").await;
+    app.sink.called(1).await;
+
+    // A signal shows that a person means it.
+    reload(&mut [&mut ingest]).await;
+    assert!(ingest.log().contains("its events no longer go to app"));
+}
