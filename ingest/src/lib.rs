@@ -100,7 +100,7 @@ impl Ingest {
                 streams.adopt(StreamsPlan::compile(&config)).await?;
                 sources.warn_of_lowered_limits(streams);
             }
-            sources.warn_of_removals(&self.sources.read());
+            sources.log_changes(&self.sources.read());
             *self.sources.write() = sources.into();
             Ok(())
         };

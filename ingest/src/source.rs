@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use governor::clock::MonotonicClock;
 use hookonce_config::{Config, SourcePlan};
 use hookonce_streams::Streams;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::limits::RateLimiter;
 
@@ -74,8 +74,15 @@ impl Sources {
         self.exact.values().chain(self.prefixed.iter().map(|(_, source)| source))
     }
 
-    /// A file that was cut between two tables is a valid config, so this may be an accident.
-    pub fn warn_of_removals(&self, old: &Self) {
+    /// A file that was cut between two tables is a valid config, so a removal may be an accident.
+    pub fn log_changes(&self, old: &Self) {
+        let paths: HashMap<_, _> =
+            old.all().map(|source| (&source.plan.name, &source.plan.path)).collect();
+        for Source { plan, .. } in
+            self.all().filter(|new| paths.get(&new.plan.name) != Some(&&new.plan.path))
+        {
+            info!(source = %plan.name, "serving the source");
+        }
         let new: HashMap<_, _> =
             self.all().map(|source| (&source.plan.name, &source.plan)).collect();
         for Source { plan: old, .. } in old.all() {

@@ -78,7 +78,7 @@ pub struct Failure {
 }
 
 impl Delivery {
-    /// A letter stands in for a record that Redis has lost.
+    /// A dead letter stands in for a record that Redis has lost.
     pub(crate) fn new(
         state: DeliveryState,
         record: Option<Record>,

@@ -19,7 +19,7 @@ impl Admin {
     /// Those that workers have judged, newest first. An event with an id has only the one.
     pub(crate) async fn occurrences(&self, id: EventId) -> anyhow::Result<Vec<Occurrence>> {
         let all: Vec<_> = self.config.destinations.keys().map(|name| self.records(name)).collect();
-        // With Redis unreachable, the letters and the scans can still find it.
+        // With Redis unreachable, the dead letters and the scans can still find it.
         let windows = try_join_all(all.iter().map(|at| at.windows(id, MOST_OCCURRENCES))).await;
         let windows = windows.unwrap_or_default().into_iter().flatten();
         let letters = self.streams.letters_of_event("*", id).await?.into_iter();

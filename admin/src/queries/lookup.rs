@@ -100,7 +100,7 @@ impl DeliveryLookup<'_> {
     ) -> anyhow::Result<Option<DeliveryState>> {
         use DeliveryState::{Dead, Expired, Pending};
         Ok(match record.filter(|record| record.state != State::Pending) {
-            // It is an inference, and the letter may have been on its way.
+            // It is an inference, and the dead letter may have been on its way.
             Some(record) if record.restored && has_letter => Some(Dead),
             Some(record) if record.restored && self.has_message(id, addressed).await? => {
                 Some(Pending)

@@ -18,12 +18,13 @@ pub struct RetentionChange {
 }
 
 impl Admin {
-    /// Changes nothing unless told to `apply`.
+    /// To the config's, unless `to` says. It changes nothing unless told to `apply`.
     pub async fn change_retention(
         &self,
-        to: Duration,
+        to: Option<Duration>,
         apply: bool,
     ) -> anyhow::Result<RetentionChange> {
+        let to = to.unwrap_or(*self.config.nats.retention);
         let (older_events, from) =
             (self.streams.count_older_than(to).await?, self.streams.retention());
         if apply {

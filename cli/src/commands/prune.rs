@@ -12,9 +12,9 @@ use crate::output::{Output, duration};
 pub struct Prune {
     /// The orphaned destination [default: all of them]
     destination: Option<String>,
-    /// Instead, set how long the namespace keeps finished events, as in 3d
+    /// Instead, set how long the namespace keeps finished events, as in 3d [default: nats.retention]
     #[arg(long, value_name = "TIME", conflicts_with = "destination")]
-    retention: Option<Period>,
+    retention: Option<Option<Period>>,
     /// Make that change, instead of only saying what would go
     #[arg(long, requires = "retention")]
     yes: bool,
@@ -25,7 +25,10 @@ pub struct Prune {
 impl Prune {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
         if let Some(retention) = self.retention {
-            let change = connect(flags).await?.change_retention(*retention, self.yes).await?;
+            let change = connect(flags)
+                .await?
+                .change_retention(retention.as_deref().copied(), self.yes)
+                .await?;
             return self.output.print(&change, describe_retention);
         }
         let orphans = connect(flags).await?.prune(self.destination.as_deref()).await?;
@@ -59,6 +62,9 @@ fn describe(Orphan { name, owed, pruned }: &Orphan) -> String {
 
 fn describe_retention(change: &RetentionChange) -> String {
     let (from, to) = (duration(change.from_seconds), duration(change.to_seconds));
+    if change.from_seconds == change.to_seconds && change.to_seconds > 0 {
+        return format!("The retention is {to} already.");
+    }
     let (verb, will) = if change.applied { ("Changed", "will") } else { ("Would change", "would") };
     let mut lines = vec![
         format!("{verb} the retention from {from} to {to}."),

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use crate::config;
+use crate::dev::demo;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -45,7 +45,7 @@ struct Receipt {
 
 impl Send {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let config = config::load_or_demo(flags)?;
+        let config = demo::load_or_demo(flags)?;
         let (name, source) = config.source(&self.source)?;
         let provider = source.open(name)?;
         let read = |path: &PathBuf| {

@@ -9,6 +9,8 @@ use hookonce_config::{Config, Nats, Redis};
 use hookonce_service::process::Flags;
 use serde::{Deserialize, Serialize};
 
+use super::demo::load_or_demo;
+
 pub struct Folder(PathBuf);
 
 impl Folder {
@@ -55,14 +57,20 @@ impl Folder {
 pub struct Ports {
     pub nats: u16,
     pub redis: u16,
+    #[serde(default)]
+    began_as_demo: bool,
 }
 
 impl Ports {
     /// Free ones, as a system package may already run a server on the usual port.
-    pub fn choose() -> std::io::Result<Self> {
+    pub fn choose(began_as_demo: bool) -> std::io::Result<Self> {
         let [nats, redis] = [(); 2].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
         let (nats, redis) = (nats?, redis?);
-        Ok(Self { nats: nats.local_addr()?.port(), redis: redis.local_addr()?.port() })
+        Ok(Self {
+            nats: nats.local_addr()?.port(),
+            redis: redis.local_addr()?.port(),
+            began_as_demo,
+        })
     }
 
     pub fn nats_url(self) -> String {
@@ -73,8 +81,11 @@ impl Ports {
         format!("redis://127.0.0.1:{}", self.redis)
     }
 
-    /// Puts these servers in place of the config's own.
-    pub fn apply(self, mut config: Config) -> Config {
+    /// The config, with these servers in place of its own.
+    pub fn config(self, flags: &Flags) -> anyhow::Result<Config> {
+        // A file that is gone for a moment, as in a checkout, is no reason to become the demo.
+        let mut config =
+            if self.began_as_demo { load_or_demo(flags) } else { flags.load_config() }?;
         config.nats = Nats {
             url: self.nats_url().as_str().into(),
             credentials: None,
@@ -83,6 +94,6 @@ impl Ports {
             ..config.nats
         };
         config.redis = Redis { url: self.redis_url().as_str().into(), ca: None };
-        config
+        Ok(config)
     }
 }

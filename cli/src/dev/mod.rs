@@ -1,6 +1,7 @@
 //! `hookonce dev`: the whole pipeline on one machine, on real servers.
 
 mod dashboard;
+pub mod demo;
 pub mod folder;
 mod server;
 
@@ -15,22 +16,19 @@ use hookonce_worker::{Event, Worker};
 use tracing::info;
 
 use self::dashboard::Dashboard;
+use self::demo::is_demo;
 use self::folder::{Folder, Ports};
 use self::server::Server;
 use crate::commands::send::reachable;
-use crate::config::{is_demo, load_or_demo};
 
 pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let folder = Folder::beside(flags);
-    let ports = Ports::choose()?;
-    let (own, began_as_demo) = (flags.clone(), is_demo(flags));
+    let ports = Ports::choose(is_demo(flags))?;
+    let own = flags.clone();
     let origin = Origin {
         path: flags.config_path(),
-        // A file that is gone for a moment, as in a checkout, is no reason to become the demo.
-        load: Arc::new(move || {
-            Ok(ports.apply(if began_as_demo { load_or_demo(&own) } else { own.load_config() }?))
-        }),
+        load: Arc::new(move || ports.config(&own)),
         // Closing the terminal must still end it.
         on_hangup: false,
         on_change: true,

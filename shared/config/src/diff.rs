@@ -9,9 +9,6 @@ use serde_json::Value;
 
 use crate::Config;
 
-/// Keys whose text is a file's path, unless it is PEM.
-const PEM_KEYS: [&str; 3] = ["ca", "certificate", "credentials"];
-
 /// What a running process cannot change, besides [`FIXED_IN_PROXY`].
 const FIXED: [&str; 11] = [
     "namespace",
@@ -56,13 +53,25 @@ impl Written {
                 .for_each(|(index, value)| self.add(&[key, &[&index.to_string()]].concat(), value)),
             _ => {
                 self.values.insert(key.join("."), framed_hash([value.to_string().as_bytes()]));
-                if let (Some(name), Some(text)) = (key.last(), value.as_str())
-                    && (*name == "file" || PEM_KEYS.contains(name) && !text.contains("-----BEGIN"))
+                if let Some(text) = value.as_str()
+                    && names_a_file(key, text)
                 {
                     self.files.insert(key.join("."), text.into());
                 }
             }
         }
+    }
+}
+
+/// Whether this is the `file` of a `Secret`, or a `Pem` that is given as its path.
+fn names_a_file(key: &[&str], text: &str) -> bool {
+    match key {
+        // Users choose these names, and a table's own key is never a secret's `file`.
+        ["destinations", _, "env" | "headers", _]
+        | ["destinations" | "sources" | "proxies", _, "file"] => false,
+        [.., "file"] => true,
+        [.., "ca" | "certificate" | "credentials"] => !text.contains("-----BEGIN"),
+        _ => false,
     }
 }
 
@@ -139,6 +148,22 @@ pub(crate) fn read(path: &Path) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_secrets_and_certificates_count_as_files() {
+        let config = Config::parse(
+            "nats = { ca = 'ca.pem', credentials = '-----BEGIN' }
+            sources.a.provider = 'none'
+            [destinations.a]
+            sources = ['a']
+            command = ['true']
+            env = { file = 'out.txt', ca = 'canada', KEY = { file = 'key' } }",
+        );
+        assert_eq!(
+            config.unwrap().files(&["nats", "destinations"]),
+            ["ca.pem", "key"].map(PathBuf::from).into()
+        );
+    }
 
     #[test]
     fn a_fingerprint_follows_its_own_table_and_files_only() {

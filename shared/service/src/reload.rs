@@ -201,7 +201,11 @@ impl Reloader {
         self.failed.set(1);
         let error = causes(error);
         if self.last_error.as_ref() != Some(&error) {
-            error!(process = self.name, error, "keeping the old config");
+            let then = if self.watch.is_some() { "save it again" } else { "send SIGHUP again" };
+            error!(
+                process = self.name,
+                error, "keeping the old config; mend the new one, and {then}"
+            );
         }
         self.last_error = Some(error);
     }

@@ -161,7 +161,7 @@ impl Flusher {
         Ok(PubAck::default())
     }
 
-    /// The connection tells of a server that was rolled back sooner than upkeep does.
+    /// The connection tells of a server that was rolled back sooner than reconciling does.
     fn can_batch(&self) -> bool {
         let [major, minor, patch] = BATCHES_SINCE.map(i64::from);
         self.seen.can_batch.load(Ordering::Relaxed)

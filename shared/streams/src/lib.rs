@@ -123,7 +123,7 @@ impl Streams {
         self.subject(Stream::Dead, &format!("{destination}.{occurrence}"))
     }
 
-    /// Matches every letter of a destination, or with `*` of any.
+    /// Matches every dead letter of a destination, or with `*` of any.
     pub fn letters_subject(&self, destination: &str) -> String {
         self.subject(Stream::Dead, &format!("{destination}.>"))
     }

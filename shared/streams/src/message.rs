@@ -21,7 +21,7 @@ const LETTER: &str = "Hookonce-Letter";
 
 /// What a message needs of the server's `max_payload` beside its body: NATS's limit on headers.
 pub const ENVELOPE_ROOM: usize = 64 * 1024;
-/// Leaves a copy room for its origin and letter.
+/// Leaves a copy room for its origin and dead letter.
 const MAX_ENVELOPE: usize = 48 * 1024;
 const MAX_LABEL: usize = 256;
 
@@ -219,7 +219,7 @@ impl Message {
         }
     }
 
-    /// The same event, for Retries or, with a letter, for Dead.
+    /// The same event, for Retries or, with a dead letter, for Dead.
     pub fn copy(&self, origin: Origin, letter: Option<DeadLetterInfo>) -> Self {
         Self { origin: Some(origin), letter, ..self.clone() }
     }

@@ -159,7 +159,7 @@ impl Streams {
         if let Some(kept) = retention_of(&found).filter(|kept| Some(*kept) > retention_of(wanted)) {
             let kept = Period::nearest(kept);
             warn!(
-                "keeping the namespace's retention of {kept}, which is above nats.retention; `hookonce prune --retention` lowers it"
+                "keeping the namespace's retention of {kept}, which is above nats.retention; `hookonce prune --retention --yes` lowers it"
             );
         }
         if grown(&found, wanted) == found {

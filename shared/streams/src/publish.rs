@@ -86,7 +86,7 @@ impl Streams {
             return Ok(Stored { duplicate: true, sequence: last.sequence });
         }
         match self.in_time(Outgoing::new(subject, &message_id, copy).publish(&self.client)).await? {
-            // JetStream remembers the id of a letter that a replay has deleted, too.
+            // JetStream remembers the id of a dead letter that a replay has deleted, too.
             Stored { duplicate: true, .. } => {
                 Err(PublishError::unconfirmed("a duplicate, not found"))
             }

@@ -98,7 +98,7 @@ impl Streams {
         self.letters_under(&self.letter_subject(destination, occurrence)).await
     }
 
-    /// The letters of all of an event's occurrences.
+    /// The dead letters of all of an event's occurrences.
     pub async fn letters_of_event(
         &self,
         destination: &str,

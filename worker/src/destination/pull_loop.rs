@@ -49,7 +49,7 @@ impl PullLoop {
             self.runner.wait_until_whole().await;
             let is_down = self.runner.health().is_down();
             let pulled = if is_down { self.probe().await } else { self.fill().await };
-            // Upkeep reports what is wrong with NATS, and makes a missing consumer again.
+            // Reconciling reports what is wrong with NATS, and makes a missing consumer again.
             failures = if pulled.is_ok() { 0 } else { failures + 1 };
             match &pulled {
                 Err(error) if failures.is_multiple_of(50) => {

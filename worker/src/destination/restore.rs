@@ -51,7 +51,7 @@ async fn take_turn(runner: &DestinationRunner, token: &Token) -> anyhow::Result<
         warn!(destination = %name, "Redis has no mark that it holds every record, so they are restored from the streams");
     }
 
-    // Letters first, as they say more, and a note does not replace another.
+    // Dead letters first, as they say more, and a note does not replace another.
     let mut restored = 0;
     if streams.count_letters(name).await? > 0 {
         let scan = streams.scan(Stream::Dead, vec![streams.letters_subject(name)], 1).await?;

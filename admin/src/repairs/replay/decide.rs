@@ -48,7 +48,7 @@ impl ReplayFacts {
         matches!(self.state, Some(Pending | Processing | Failed))
     }
 
-    /// Any letter is left over, from a replay or a discard that was cut short.
+    /// Any dead letter is left over, from a replay or a discard that was cut short.
     pub fn is_finished(&self) -> bool {
         matches!(self.state, Some(Completed | Discarded))
     }

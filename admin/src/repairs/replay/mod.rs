@@ -110,7 +110,7 @@ impl Admin {
         dry_run: bool,
     ) -> anyhow::Result<std::result::Result<(), Skip>> {
         let id = candidate.occurrence;
-        // Letters first: the record is then at least as new as any letter that gets deleted.
+        // Dead letters first: the record is then at least as new as any dead letter that gets deleted.
         let letters = self.streams.letters(&lookup.name, id).await?;
         let record = lookup.records.get(id).await?;
         let record = record.filter(|record| record.state != State::Pending);

@@ -103,7 +103,7 @@ impl Admin {
                         })
                         .await?;
                 }
-                // For a stretch of time too, as a letter outlives its event's place in Events.
+                // For a stretch of time too, as a dead letter outlives its event's place in Events.
                 let subjects = [self.streams.letters_subject(&lookup.name)];
                 let range = self.streams.usage(Stream::Dead).await?.sequences;
                 self.streams

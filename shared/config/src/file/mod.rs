@@ -58,10 +58,12 @@ pub struct Config {
 impl Config {
     /// Reads the file, with `HOOKONCE__SECTION__KEY` variables laid over it.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| {
-            let path = path.display();
-            format!("cannot read {path} as UTF-8 text (`hookonce init` writes a config, --config names one)")
-        })?;
+        let shown = path.display();
+        ensure!(
+            path.try_exists().unwrap_or(true),
+            "there is no {shown}; put it there, name another with --config, or write one with `hookonce init`"
+        );
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {shown}"))?;
         Self::with_environment(&text).with_context(|| path.display().to_string())
     }
 

@@ -28,7 +28,7 @@ impl Secret {
             Self::Env { env } => std::env::var(env)
                 .map_err(|_| anyhow!("{key}: set the environment variable {env}"))?,
             Self::File { file } => std::fs::read_to_string(file)
-                .with_context(|| format!("{key}: cannot read {} as UTF-8 text", file.display()))?
+                .with_context(|| format!("{key}: cannot read {}", file.display()))?
                 .trim_start_matches('\u{feff}')
                 .trim_end_matches(['\r', '\n'])
                 .to_owned(),

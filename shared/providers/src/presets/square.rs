@@ -22,7 +22,7 @@ pub(super) const SPEC: Spec = Spec {
 static SIGNATURE: SignatureHeader =
     SignatureHeader::new("x-square-hmacsha256-signature", "", Encoding::Base64);
 
-/// Not signed afresh: Square's SDK is given the registered URL, so the original still verifies.
+/// Not signed again: Square's SDK is given the registered URL, so the original still verifies.
 struct Square {
     keys: HmacKeys,
     url: PublicUrl,

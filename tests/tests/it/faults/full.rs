@@ -188,7 +188,7 @@ async fn purging_one_source_skips_nothing_that_a_destination_has_yet_to_finish_f
     // This worker serves only a third destination, so all that it does here is purge.
     let idle = "[destinations.idle]\nsources = [\"test\"]\ntypes = [\"none\"]\nurl = \"{sink}\"";
     app.configure(&format!("nats.retention = \"100ms\"\n{other}\n{both}\n{idle}"));
-    assert!(app.cli(&["prune", "--retention", "100ms", "--yes"]).await.0);
+    assert!(app.cli(&["prune", "--retention", "--yes"]).await.0);
     let _janitor = app.worker().await;
     until("the finished event is purged", async || ids_in(&app).await == ["owed"]).await;
     app.configure(&format!("{other}\n{serving}"));

@@ -159,3 +159,21 @@ async fn the_orders_example_ships_a_paid_order_once() {
     app.owes("orders", [0, 0, 1]).await;
     assert_eq!(app.read("shipments.txt").lines().count(), 1);
 }
+
+#[tokio::test]
+async fn dev_follows_its_config_and_does_not_become_the_demo_when_that_is_gone() {
+    let desk = Desk::new();
+    let (path, first) = (desk.0.path().join("hookonce.toml"), "sources.a.provider = 'none'\n");
+    std::fs::write(&path, first).unwrap();
+    let dev = desk.dev().await;
+    let is_served =
+        async || post(&format!("http://{}/webhooks/b", desk.1), &[], "{}").await.status == 200;
+    std::fs::write(&path, format!("{first}sources.b.provider = 'none'")).unwrap();
+    until("the new source is served", is_served).await;
+
+    std::fs::remove_file(&path).unwrap();
+    let (pruned, output) = desk.run(&["prune"]).await;
+    assert!(!pruned && output.contains("there is no hookonce.toml"), "{output}");
+    dev.logs("keeping the old config").await;
+    assert!(is_served().await);
+}

@@ -20,7 +20,10 @@ fn entries(folder: &str) -> impl Iterator<Item = PathBuf> {
 
 fn pages() -> impl Iterator<Item = PathBuf> {
     let docs = entries("docs").filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    docs.chain(["README.md", "CHANGELOG.md"].map(|name| root().join(name)))
+    docs.chain(
+        ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"]
+            .map(|name| root().join(name)),
+    )
 }
 
 /// The text inside each element that `is_wanted`.
