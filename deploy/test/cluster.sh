@@ -30,7 +30,7 @@ is_whole() {
   local node
   for node in nats-{1,2,3}; do
     streams_on "$node" | jq --arg node "$node" '.cluster | select(.leader == $node) | [.replicas[] | select(.current)] | length'
-  done | jq --slurp --exit-status 'debug | . == [2, 2, 2]'
+  done | jq --slurp --exit-status 'debug | . == [2, 2, 2, 2]'
 }
 
 # The server whose loss hurts most.
