@@ -59,3 +59,17 @@ async fn a_worker_with_a_short_retention_purges_nothing_that_the_namespace_keeps
     }
     assert_eq!(app.stored(Stream::Events).await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_version_1_stream_gets_a_retention_and_keeps_its_events() {
+    let app = Pipeline::new(&format!("nats.retention = '30d'\n{APP}")).await;
+    app.ingest().await.post("a").await;
+    let streams = app.streams().await;
+    let mut events = streams.get(Stream::Events).await.unwrap().cached_info().config.clone();
+    assert!(events.metadata.remove("hookonce.retention_ms").is_some());
+    streams.jetstream().update_stream(events).await.unwrap();
+
+    let _worker = app.worker().await;
+    assert_eq!(retention(&app).await, Duration::from_hours(30 * 24));
+    assert_eq!(app.sink.called(1).await[0].id(), "a");
+}
