@@ -85,18 +85,19 @@ impl Streams {
         }
     }
 
-    /// Waits for the server, then for the streams and consumers to be made.
+    /// Waits for the server, then for the streams and consumers to be made. The process is not
+    /// ready until it has put them to use and calls [`Self::reconcile`].
     pub async fn open(config: &Config, readiness: &Readiness) -> anyhow::Result<Self> {
         let streams = Self::wait_for(config, readiness).await?;
         loop {
             let provisioned = Box::pin(streams.provision(&streams.plan())).await;
-            readiness.report(NATS, &provisioned);
             if provisioned.is_ok() {
                 if let Err(error) = streams.check_jetstream().await {
                     warn!("{}", causes(&error));
                 }
                 return Ok(streams);
             }
+            readiness.report(NATS, &provisioned);
             sleep(RETRY).await;
         }
     }
@@ -117,6 +118,7 @@ impl Streams {
 
     /// Keeps making again whatever is deleted, and keeps `readiness` true.
     pub async fn reconcile(&self, readiness: &Readiness) -> Infallible {
+        readiness.report(NATS, &Ok(()));
         loop {
             sleep(if readiness.is_ready() { RECONCILE_EVERY } else { RETRY }).await;
             let repaired = match self.is_connected() {

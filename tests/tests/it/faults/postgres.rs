@@ -102,6 +102,8 @@ async fn a_copy_after_redis_is_wiped_has_no_second_effect() {
     app.drained().await;
     forget(app).await;
     ingest.post_again("a").await;
+    // Until the copy has run, its record may be one that the restore inferred.
+    app.drained().await;
 
     assert_eq!(
         app.reaches("app", "a", State::Completed).await.output.unwrap(),
