@@ -55,6 +55,10 @@ async fn purge_beside_waiting_events(app: &Pipeline) {
     app.drained().await;
     worker.signal(Signal::TERM);
     worker.exit().await;
+    // NATS 2.10 can skip a message that it sends to the pull of a worker that has gone.
+    let events = app.streams().await.handle(Stream::Events).await.unwrap();
+    let has_no_pull = async || events.consumer_info("app").await.unwrap().num_waiting == 0;
+    until("the worker's pull has expired", has_no_pull).await;
     for number in 0..16 {
         send("test", format!("waiting {number}"), 50_000).await;
     }
@@ -62,7 +66,6 @@ async fn purge_beside_waiting_events(app: &Pipeline) {
     app.configure(&format!("{CONFIG}handler = 'elsewhere'"));
     let janitor = app.worker().await;
     janitor.logs("purged finished events").await;
-    let events = app.streams().await.handle(Stream::Events).await.unwrap();
     until("there is room", async || events.get_info().await.unwrap().state.bytes < 830_000).await;
     app.configure(&serving);
     let _worker = app.worker().await;
