@@ -29,6 +29,7 @@ pub enum Case {
     RawPull,
     EndToEnd,
     Proxy,
+    ProxyPooled,
 }
 
 const BACKLOG: u64 = 100_000;
@@ -58,7 +59,8 @@ impl Case {
             Self::RestoreMillion => restore(app, 1_000_000).await,
             Self::RawPull => raw_pull(app).await,
             Self::EndToEnd => end_to_end(app, busy).await,
-            Self::Proxy => proxy(app, busy).await,
+            Self::Proxy => proxy(app, busy, "").await,
+            Self::ProxyPooled => proxy(app, busy, "reuse_connections = true").await,
         }
     }
 
@@ -249,10 +251,10 @@ async fn end_to_end(app: &Pipeline, load: Load) -> Sample {
     sample
 }
 
-async fn proxy(app: &Pipeline, load: Load) -> Sample {
+async fn proxy(app: &Pipeline, load: Load, more: &str) -> Sample {
     let (upstream, listen) = (play(app, "upstream").await, format!("127.0.0.1:{}", free_port()));
     app.configure(&format!(
-        "[proxies.api]\nlisten = {listen:?}\nupstream = {:?}\nscope = []\nreuse_connections = true\n[worker]",
+        "[proxies.api]\nlisten = {listen:?}\nupstream = {:?}\nscope = []\n{more}\n[worker]",
         upstream.url
     ));
     let proxy = app.spawn("hookonce", &["proxy"], &[]);

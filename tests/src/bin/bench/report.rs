@@ -110,7 +110,7 @@ const COLUMNS: [(&str, usize, Figure); 9] = [
     ("record B", 0, |sample| sample.record_bytes),
 ];
 
-const RATIOS: [(Case, Case, (&str, Figure)); 10] = [
+const RATIOS: [(Case, Case, (&str, Figure)); 11] = [
     (Case::Ingest, Case::Express, RATE),
     (Case::Ingest, Case::PlainIngest, RATE),
     (Case::IngestDuplicates, Case::PlainIngestDuplicates, RATE),
@@ -121,6 +121,7 @@ const RATIOS: [(Case, Case, (&str, Figure)); 10] = [
     (Case::WorkerMillion, Case::Worker, RATE),
     (Case::EndToEnd, Case::Express, RATE),
     (Case::Proxy, Case::Express, RATE),
+    (Case::ProxyPooled, Case::Express, RATE),
 ];
 
 #[derive(Default)]
