@@ -84,7 +84,7 @@ impl Delivery {
         record: Option<Record>,
         letter: Option<DeadLetterInfo>,
     ) -> Self {
-        let Some(record) = record.filter(|record| record.state != State::Pending) else {
+        let Some(record) = record else {
             return Self {
                 state,
                 restored: false,

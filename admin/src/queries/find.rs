@@ -107,6 +107,5 @@ impl Admin {
 pub fn is_changed_from(event: &StoredMessage, record: &Record) -> bool {
     let envelope = &event.message.envelope;
     let digests = envelope.digest.as_ref().zip(record.digest.as_ref());
-    !envelope.by_content
-        && digests.is_some_and(|(ours, its)| ours.fingerprint() != its.fingerprint())
+    !envelope.by_content && digests.is_some_and(|(ours, its)| ours.differs_from(its))
 }

@@ -118,14 +118,8 @@ impl Admin {
                 ids.insert(envelope.source, envelope.id);
             }
         };
-        let subjects = [self.streams.subject(Stream::Events, "*")];
         self.streams
-            .each_header(
-                Stream::Events,
-                &subjects,
-                self.streams.usage(Stream::Events).await?.sequences,
-                note,
-            )
+            .each_under(Stream::Events, self.streams.subject(Stream::Events, "*"), note)
             .await?;
         if ids.values().all(|found| *found == id) {
             Ok(id)

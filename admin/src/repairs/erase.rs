@@ -149,17 +149,10 @@ impl Admin {
         let latest = self.meant_by(id.into()).await?;
         let known = self.look_up(latest, &self.records_of(latest).await?).await?;
         let source = known.as_ref().map_or("*", |found| &found.message.envelope.source);
-        let subjects = [self.streams.subject(Stream::Events, source)];
+        let subject = self.streams.subject(Stream::Events, source);
         let mut originals = Vec::new();
         let note = |found| originals.extend(of_event(found, id));
-        self.streams
-            .each_header(
-                Stream::Events,
-                &subjects,
-                self.streams.usage(Stream::Events).await?.sequences,
-                note,
-            )
-            .await?;
+        self.streams.each_under(Stream::Events, subject, note).await?;
         Ok(originals)
     }
 

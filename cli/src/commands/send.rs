@@ -54,7 +54,7 @@ impl Send {
         let body = self.file.as_ref().map(read).transpose()?.map(Bytes::from);
         let ingest =
             self.url.unwrap_or_else(|| format!("http://{}", reachable(config.ingest.listen)));
-        let path = source.path_prefix().map_or_else(|| source.path(name), str::to_owned);
+        let path = source.base_path(name);
         let url = format!("{}{path}", ingest.trim_end_matches('/'));
         let client = client(TIMEOUT, None)?;
 

@@ -46,8 +46,9 @@ impl Digest {
         self.0.get(..16).unwrap_or(&self.0)
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+    /// Whether it is of a changed copy of `other`, and not of a true retry.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        self.fingerprint() != other.fingerprint()
     }
 }
 

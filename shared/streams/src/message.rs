@@ -214,7 +214,7 @@ impl Message {
     /// Whether it says something else than `other`, a copy of the same event. Both have their bodies.
     pub fn differs_from(&self, other: &Self) -> bool {
         match (&self.envelope.digest, &other.envelope.digest) {
-            (Some(ours), Some(theirs)) => ours.fingerprint() != theirs.fingerprint(),
+            (Some(ours), Some(theirs)) => ours.differs_from(theirs),
             _ => self.body != other.body,
         }
     }

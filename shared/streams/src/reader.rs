@@ -116,6 +116,17 @@ impl Streams {
         Ok(letters)
     }
 
+    /// Visits all that Events or Dead holds under a subject, as [`Self::each_header`] does.
+    pub async fn each_under(
+        &self,
+        stream: Stream,
+        subject: String,
+        visit: impl FnMut(StoredMessage),
+    ) -> anyhow::Result<()> {
+        let all = self.usage(stream).await?.sequences;
+        self.each_header(stream, &[subject], all, visit).await.map(drop)
+    }
+
     /// Visits part of Events or Dead, oldest first and without bodies. Gives how many it read.
     pub async fn each_header(
         &self,

@@ -41,11 +41,10 @@ impl Streams {
 
     /// Finished or not.
     pub async fn count_older_than(&self, age: Duration) -> anyhow::Result<u64> {
-        let all = self.usage(Stream::Events).await?.messages;
-        let Some(young) = self.first_since(Stream::Events, Timestamp::now() - age).await? else {
-            return Ok(all);
+        let younger = match self.first_since(Stream::Events, Timestamp::now() - age).await? {
+            Some(young) => self.scan(Stream::Events, Vec::new(), young).await?.left(),
+            None => 0,
         };
-        let younger = self.scan(Stream::Events, Vec::new(), young).await?.left();
         Ok(self.usage(Stream::Events).await?.messages.saturating_sub(younger))
     }
 }

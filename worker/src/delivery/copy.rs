@@ -28,7 +28,7 @@ impl Delivery<'_> {
         }
         let is_changed = match (&envelope.digest, &record.digest) {
             _ if envelope.by_content => Some(false),
-            (Some(ours), Some(first)) => Some(ours.fingerprint() != first.fingerprint()),
+            (Some(ours), Some(first)) => Some(ours.differs_from(first)),
             _ => (runner.streams.event_at(record.sequence).await?)
                 .filter(|first| first.envelope.id == envelope.id)
                 .map(|first| self.message.differs_from(&first)),

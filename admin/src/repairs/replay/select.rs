@@ -104,10 +104,9 @@ impl Admin {
                         .await?;
                 }
                 // For a stretch of time too, as a dead letter outlives its event's place in Events.
-                let subjects = [self.streams.letters_subject(&lookup.name)];
-                let range = self.streams.usage(Stream::Dead).await?.sequences;
+                let subject = self.streams.letters_subject(&lookup.name);
                 self.streams
-                    .each_header(Stream::Dead, &subjects, range, |found| consider(found, None))
+                    .each_under(Stream::Dead, subject, |found| consider(found, None))
                     .await?;
             }
             _ => {

@@ -50,6 +50,11 @@ impl Source {
         self.path.as_ref()?.trim_end_matches('/').strip_suffix("/*")
     }
 
+    /// [`Self::path`] without a final `/*`.
+    pub fn base_path(&self, name: &Name) -> String {
+        self.path_prefix().map_or_else(|| self.path(name), String::from)
+    }
+
     /// Whether a pattern in `types` can match one of its events.
     pub(super) fn type_fit(&self, pattern: &str) -> TypeFit {
         if self.r#type.is_some() { TypeFit::Possible } else { self.provider.type_fit(pattern) }

@@ -30,7 +30,7 @@ impl SourcePlan {
             .map(|(name, destination)| (name.clone(), destination.types.clone()));
         Ok(Self {
             name: name.clone(),
-            path: source.path_prefix().map_or(source.path(name), String::from),
+            path: source.base_path(name),
             takes_suffix: source.path_prefix().is_some(),
             provider: source.open(name)?.into(),
             dedup_window: source.dedup_window(),

@@ -7,11 +7,11 @@ use anyhow::{anyhow, bail, ensure};
 use deadpool_postgres::{Object, Pool};
 use hookonce_core::secret::{Pem, Secret};
 use tokio::time::timeout;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::Type;
 use tokio_postgres::{Row, error::SqlState};
 
 use super::record::{Columns, Found, Held, KeyState, Owner, VERSION};
-use crate::postgres::{ensure_table, pool};
+use crate::postgres::{Parameters, ensure_table, pool};
 
 const CONNECTIONS: usize = 16;
 /// For each of the wait for a connection, making one, and the query. With one deadline for all, a long
@@ -30,8 +30,6 @@ static WRITE: LazyLock<String> = LazyLock::new(|| {
 
 const IS_HELD: &str = "space = $1 AND version = $2 AND state IN ('running', 'held')
     AND lease_until <= now() AND expires_at > now()";
-
-type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 #[derive(Clone)]
 pub struct InPostgres {

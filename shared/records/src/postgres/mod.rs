@@ -11,8 +11,12 @@ use anyhow::{Context, anyhow};
 use deadpool_postgres::{Manager, ManagerConfig, Pool, RecyclingMethod, Runtime};
 use hookonce_core::secret::{Pem, Secret};
 use secrecy::ExposeSecret;
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{config::SslMode, types::Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// For the `*_typed` calls.
+pub type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 /// Connects on first use, and waits up to `patience` for a connection. `key` names the setting in errors.
 pub fn pool(

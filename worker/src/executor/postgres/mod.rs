@@ -11,10 +11,10 @@ use deadpool_postgres::{Object, Pool};
 use hookonce_config::DestinationPlan;
 use hookonce_core::values::Name;
 use hookonce_providers::decode_body;
-use hookonce_records::postgres::{ensure_table, pool};
+use hookonce_records::postgres::{Parameters, ensure_table, pool};
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::Type;
 
 use self::failure::failure;
 use crate::Event;
@@ -22,8 +22,6 @@ use crate::outcome::{Outcome, Report};
 
 /// No source takes more, and ingest has seen that the body decodes within its limit.
 const LARGEST_BODY: u64 = 30 << 20;
-
-type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 pub struct Postgres {
     pool: Pool,
