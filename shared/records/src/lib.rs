@@ -14,7 +14,7 @@ pub use deliveries::history;
 pub use deliveries::lease::{Claim, ClaimRequest, Lease, Ownership, Verdict};
 pub use deliveries::limits::{Limit, Limits};
 pub use deliveries::notes::Death;
-pub use deliveries::progress::{RestoreStep, Restoring};
+pub use deliveries::progress::{Noted, RestoreStep, Restoring};
 pub use deliveries::record::{Failure, Record, Skipped, State};
 pub use deliveries::records::{Discard, Records};
 pub use deliveries::runs::Run;

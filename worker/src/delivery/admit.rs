@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hookonce_records::{Placed, Placing, REDIS};
 use hookonce_streams::{AckAction, Message, Position, Stream};
 
-use super::{Delivery, Pull, SOON, first_copies, later, wait_for_restore};
+use super::{Delivery, Pull, SOON, first_copies, wait_for_restore};
 use crate::destination::runner::DestinationRunner;
 
 impl<'a> Delivery<'a> {
@@ -19,7 +19,7 @@ impl<'a> Delivery<'a> {
             .then(|| message.envelope.arrival(at.sequence, runner.streams.retention()));
         let placed = match &arrival {
             Some(arrival) => {
-                first_copies::note_before(runner, at).await.map_err(later)?;
+                first_copies::note_before(runner, at).await?;
                 match runner.records.place(arrival).await {
                     Ok(Placing::In(placed)) => placed,
                     Ok(Placing::Acked) => return Err(AckAction::Ack),

@@ -6,13 +6,14 @@
 //! window apart, which makes one such look good for that long.
 
 use anyhow::Context;
-use hookonce_streams::{Position, Stream};
+use hookonce_streams::{AckAction, Position, Stream};
 use jiff::Timestamp;
 
+use super::{later, wait_for_restore};
 use crate::destination::runner::DestinationRunner;
 
 /// Ends once any earlier copy of the message at `at` has a record.
-pub async fn note_before(runner: &DestinationRunner, at: Position) -> anyhow::Result<()> {
+pub async fn note_before(runner: &DestinationRunner, at: Position) -> Result<(), AckAction> {
     // Half, as a cluster's clocks differ.
     let reach = runner.streams.duplicate_window() / 2;
     let is_covered =
@@ -20,26 +21,31 @@ pub async fn note_before(runner: &DestinationRunner, at: Position) -> anyhow::Re
     if is_covered() {
         return Ok(());
     }
-    let _turn = runner.note_turn.lock().await;
+    let turn = runner.note_turn.lock().await;
     if !is_covered() {
         // Boxed, so that every other delivery does not carry its room.
-        let until = Box::pin(note(runner, at)).await?;
+        let Some(until) = Box::pin(note(runner, at)).await.map_err(later)? else {
+            drop(turn);
+            return Err(wait_for_restore(runner).await);
+        };
         *runner.noted_until.lock() = Some(until);
     }
     Ok(())
 }
 
-/// Goes as far as the consumer has delivered, so that one look serves a whole pull.
-async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Timestamp> {
+/// Goes as far as the consumer has delivered, so that one look serves a whole pull. Gives `None` if
+/// Redis has lost its data.
+async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Option<Timestamp>> {
     let DestinationRunner { streams, records, .. } = runner;
     let consumer = streams.consumer(Stream::Events, &runner.plan.name).await?;
     let consumer = consumer.context("its consumer is missing")?;
     let (mut from, delivered) = (consumer.first_unfinished, consumer.delivered);
     if consumer.unacked <= 1 && at.sequence <= delivered {
-        return Ok(at.stored_at);
+        return Ok(Some(at.stored_at));
     }
+    let Some(before) = records.noted().await? else { return Ok(None) };
     // One slow event holds the ack floor back, and what came after it need not be read again.
-    if let Some(noted) = records.noted_until().await? {
+    if let Some(noted) = before.until {
         from = from
             .max(streams.first_since(Stream::Events, noted.min(at.stored_at)).await?.unwrap_or(0));
     }
@@ -51,6 +57,5 @@ async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Timest
         until = until.max(last.stored_at);
         records.note_firsts(&runner.arrivals(&page)).await?;
     }
-    records.set_noted_until(until).await?;
-    Ok(until)
+    Ok(records.set_noted(before, until).await?.then_some(until))
 }

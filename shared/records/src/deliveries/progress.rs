@@ -56,6 +56,13 @@ pub enum Restoring {
     Theirs,
 }
 
+/// How far the first copies in Events are noted.
+#[derive(Clone, Copy)]
+pub struct Noted {
+    pub until: Option<Timestamp>,
+    whole: u64,
+}
+
 impl Records {
     pub async fn restoring(&self, step: RestoreStep, token: &Token) -> anyhow::Result<Restoring> {
         let action = match step {
@@ -72,13 +79,26 @@ impl Records {
         })
     }
 
-    pub async fn noted_until(&self) -> anyhow::Result<Option<Timestamp>> {
-        let at = self.progress::<i64>("noted").await?;
-        Ok(at.map(Timestamp::from_millisecond).transpose()?)
+    /// `None` if Redis has lost its data.
+    pub async fn noted(&self) -> anyhow::Result<Option<Noted>> {
+        let mut read = cmd("HMGET");
+        read.arg(self.named_key(PROGRESS)).arg(("whole", "noted"));
+        let (whole, until): (Option<u64>, Option<i64>) = self.redis.query(&read).await?;
+        let until = until.map(Timestamp::from_millisecond).transpose()?;
+        Ok(whole.map(|whole| Noted { until, whole }))
     }
 
-    pub async fn set_noted_until(&self, time: Timestamp) -> anyhow::Result<()> {
-        self.set_progress("noted", time.as_millisecond().to_string()).await
+    /// Refuses if Redis has lost its data since `before` was read, as the notes went with it.
+    pub async fn set_noted(&self, before: Noted, until: Timestamp) -> anyhow::Result<bool> {
+        static SCRIPT: Script = Script::new(
+            "local is_same = redis.call('HGET', KEYS[1], 'whole') == ARGV[1]
+             if is_same then
+               redis.call('HSET', KEYS[1], 'noted', ARGV[2])
+             end
+             return is_same and 1 or 0",
+        );
+        let mut script = SCRIPT.on([self.named_key(PROGRESS)]);
+        self.redis.invoke(script.arg((before.whole, until.as_millisecond()))).await
     }
 
     /// Every copy from `source` that is below `sequence` and was received before `time` was acked.
@@ -104,18 +124,11 @@ impl Records {
     }
 
     pub async fn last_backfill(&self) -> anyhow::Result<Option<String>> {
-        self.progress("backfill").await
+        self.redis.query(cmd("HGET").arg(self.named_key(PROGRESS)).arg("backfill")).await
     }
 
     pub async fn set_last_backfill(&self, token: &Token) -> anyhow::Result<()> {
-        self.set_progress("backfill", token.to_string()).await
-    }
-
-    async fn progress<T: redis::FromRedisValue>(&self, field: &str) -> anyhow::Result<Option<T>> {
-        self.redis.query(cmd("HGET").arg(self.named_key(PROGRESS)).arg(field)).await
-    }
-
-    async fn set_progress(&self, field: &str, value: String) -> anyhow::Result<()> {
-        self.redis.query(cmd("HSET").arg(self.named_key(PROGRESS)).arg(field).arg(value)).await
+        let field = ("backfill", token.as_str());
+        self.redis.query(cmd("HSET").arg(self.named_key(PROGRESS)).arg(field)).await
     }
 }

@@ -285,6 +285,30 @@ async fn a_changed_copy_does_not_run_though_both_are_blocked() {
 }
 
 #[tokio::test]
+async fn a_changed_copy_does_not_run_after_a_wipe_though_no_consumer_had_reached_the_first() {
+    let app = shaped(&format!("{BY_KEY}\n{SLOW_RETRIES}")).await;
+    failing(&app, "a1", StatusCode::FORBIDDEN);
+    let ingest = app.ingest().await;
+    app.shrink_duplicate_window().await;
+    // More than a worker takes from the consumer at once.
+    post_all(&ingest, &Vec::from_iter((1..=300).map(|n| format!("a{n}")))).await;
+    app.offer_later(&ingest, r#"{"id":"a300","key":"b"}"#.into()).await;
+    post_all(&ingest, &["b1"]).await;
+    let _worker = app.worker().await;
+    app.reaches("app", "b1", State::Completed).await;
+    app.redis.command::<()>(&["FLUSHALL"]).await;
+    let streams = app.streams().await;
+    let queued = async || streams.backlog().await.unwrap().destinations["app"].queued;
+    until("all have left Events", async || queued().await == 0).await;
+    app.sink.answer(|_| ());
+    app.run("retry app").await;
+    app.drained().await;
+    let calls = app.sink.calls().into_iter().filter(|call| call.id() == "a300");
+    let bodies = Vec::from_iter(calls.map(|call| call.body));
+    assert_eq!(bodies, [r#"{"id":"a300","key":"a","version":"300"}"#]);
+}
+
+#[tokio::test]
 async fn versions_of_another_expression_make_nothing_stale() {
     let app = shaped("order = { key = '.key', skip_stale = '.version + \"000\"' }").await;
     let (ingest, worker) = app.start().await;
