@@ -12,6 +12,9 @@ pub fn config(shape: Shape, limits: Limits, edition: u32) -> String {
     // Events always counts as nearly full below `max_payload`, so every round of the janitor purges all it may.
     let size = if shape.keeps_history { "64GiB" } else { "30MiB" };
     let mut config = format!("[nats]\nreplicas = {}\nmax_bytes = {size:?}\n", shape.nodes);
+    // On a busy machine an unoptimised worker can take seconds to renew, with no fault to show for it.
+    let lease = if cfg!(debug_assertions) { "8s" } else { "3s" };
+    config += &format!("[worker]\nlease = {lease:?}\n");
     for (source, _) in SOURCES {
         config += &format!("[sources.{source}]\nprovider = \"none\"\nid = \"body:/id\"\n");
     }
