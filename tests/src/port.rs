@@ -1,8 +1,7 @@
 //! Ports that stay ours while a server restarts.
 
-use std::fs::File;
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -12,21 +11,17 @@ use tokio::net::TcpSocket;
 const PORTS: Range<u16> = 12_000..32_000;
 const BLOCK: u16 = 100;
 
-/// Takes ports a block at a time, under a file lock that keeps other test programs out of it.
+/// Takes ports a block at a time. It listens on the block's first, which keeps other test programs out.
 pub fn free_port() -> u16 {
-    static OURS: Mutex<(Range<u16>, Vec<File>)> = Mutex::new((0..0, Vec::new()));
+    static OURS: Mutex<(Range<u16>, Vec<TcpListener>)> = Mutex::new((0..0, Vec::new()));
     let (unused, locks) = &mut *OURS.lock().unwrap();
     loop {
         if let Some(port) = unused.find(|&port| probe(port).is_ok()) {
             return port;
         }
-        let claim = |first: u16| {
-            let lock =
-                File::create(std::env::temp_dir().join(format!("hookonce-ports-{first}"))).ok()?;
-            lock.try_lock().ok().map(|()| (first, lock))
-        };
+        let claim = |first| Some((first, TcpListener::bind((Ipv4Addr::LOCALHOST, first)).ok()?));
         let (first, lock) = PORTS.step_by(BLOCK.into()).find_map(claim).expect("no ports are left");
-        *unused = first..first + BLOCK;
+        *unused = first + 1..first + BLOCK;
         locks.push(lock);
     }
 }
@@ -40,7 +35,6 @@ fn probe(port: u16) -> io::Result<()> {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use std::net::TcpListener;
     use std::process::Command;
 
     use super::*;
