@@ -7,7 +7,7 @@ mod load;
 use std::path::PathBuf;
 
 use clap::Parser;
-use hookonce_tests::{Pipeline, Postgres, Service, Signal, until};
+use hookonce_tests::{Pipeline, Postgres, Service, Signal, until, until_some};
 
 use crate::app::App;
 use crate::load::Load;
@@ -210,6 +210,13 @@ impl Run {
         self.app.mend();
         for words in ["resume paused", "retry app", "replay app --dead", "replay hold unknown"] {
             self.pipeline.run(words).await;
+        }
+        // In steps, as this backlog is as long as the run was.
+        let streams = self.pipeline.streams().await;
+        let queued = async || Some(streams.backlog().await.ok()?.destinations["paused"].queued);
+        for left in (0..until_some("the backlog is known", queued).await / 500).rev() {
+            let has_shrunk = async || queued().await.is_some_and(|queued| queued <= left * 500);
+            until("the backlog of the pause shrinks", has_shrunk).await;
         }
         for destination in ["app", "hold", "paused", "ledger"] {
             self.pipeline.owes(destination, [0; 3]).await;
