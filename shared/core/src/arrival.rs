@@ -22,6 +22,8 @@ pub struct Arrival {
     pub keep: Duration,
     /// Set if its identity is its content.
     pub window: Option<Window>,
+    /// It cannot be judged unless Redis holds the notes of the copies stored before this time.
+    pub needs_noted: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug)]

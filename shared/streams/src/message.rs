@@ -95,6 +95,7 @@ impl Envelope {
             digest: self.digest.clone(),
             keep: remembered_for(retention, self.dedup_window()),
             window: may_be_content.then_some(window),
+            needs_noted: None,
         }
     }
 

@@ -15,11 +15,11 @@ impl<'a> Delivery<'a> {
         message: Message,
         pull: Pull,
     ) -> Result<Self, AckAction> {
-        let arrival = (at.stream == Stream::Events)
+        let mut arrival = (at.stream == Stream::Events)
             .then(|| message.envelope.arrival(at.sequence, runner.streams.retention()));
-        let placed = match &arrival {
+        let placed = match &mut arrival {
             Some(arrival) => {
-                first_copies::note_before(runner, at).await?;
+                arrival.needs_noted = first_copies::note_before(runner, at).await?;
                 match runner.records.place(arrival).await {
                     Ok(Placing::In(placed)) => placed,
                     Ok(Placing::Acked) => return Err(AckAction::Ack),

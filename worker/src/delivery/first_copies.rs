@@ -12,36 +12,48 @@ use jiff::Timestamp;
 use super::{later, wait_for_restore};
 use crate::destination::runner::DestinationRunner;
 
-/// Ends once any earlier copy of the message at `at` has a record.
-pub async fn note_before(runner: &DestinationRunner, at: Position) -> Result<(), AckAction> {
+/// Every message stored before `until` has a record, or was acked.
+#[derive(Clone, Copy)]
+pub struct Covered {
+    until: Timestamp,
+    /// Redis can lose those, so each step that counts on them has it check.
+    by_notes: bool,
+}
+
+/// Ends once any earlier copy of the message at `at` has a record. Gives its `needs_noted`.
+pub async fn note_before(
+    runner: &DestinationRunner,
+    at: Position,
+) -> Result<Option<Timestamp>, AckAction> {
     // Half, as a cluster's clocks differ.
-    let reach = runner.streams.duplicate_window() / 2;
-    let is_covered =
-        || runner.noted_until.lock().is_some_and(|until| at.stored_at <= until + reach);
-    if is_covered() {
-        return Ok(());
+    let needed = at.stored_at - runner.streams.duplicate_window() / 2;
+    let known = || runner.covered.lock().filter(|covered| needed <= covered.until);
+    let needs_noted = |covered: Covered| covered.by_notes.then_some(needed);
+    if let Some(covered) = known() {
+        return Ok(needs_noted(covered));
     }
     let turn = runner.note_turn.lock().await;
-    if !is_covered() {
-        // Boxed, so that every other delivery does not carry its room.
-        let Some(until) = Box::pin(note(runner, at)).await.map_err(later)? else {
-            drop(turn);
-            return Err(wait_for_restore(runner).await);
-        };
-        *runner.noted_until.lock() = Some(until);
+    if let Some(covered) = known() {
+        return Ok(needs_noted(covered));
     }
-    Ok(())
+    // Boxed, so that every other delivery does not carry its room.
+    let Some(covered) = Box::pin(note(runner, at)).await.map_err(later)? else {
+        drop(turn);
+        return Err(wait_for_restore(runner).await);
+    };
+    *runner.covered.lock() = Some(covered);
+    Ok(needs_noted(covered))
 }
 
 /// Goes as far as the consumer has delivered, so that one look serves a whole pull. Gives `None` if
 /// Redis has lost its data.
-async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Option<Timestamp>> {
+async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Option<Covered>> {
     let DestinationRunner { streams, records, .. } = runner;
     let consumer = streams.consumer(Stream::Events, &runner.plan.name).await?;
     let consumer = consumer.context("its consumer is missing")?;
     let (mut from, delivered) = (consumer.first_unfinished, consumer.delivered);
     if consumer.unacked <= 1 && at.sequence <= delivered {
-        return Ok(Some(at.stored_at));
+        return Ok(Some(Covered { until: at.stored_at, by_notes: false }));
     }
     let Some(before) = records.noted().await? else { return Ok(None) };
     // One slow event holds the ack floor back, and what came after it need not be read again.
@@ -55,7 +67,7 @@ async fn note(runner: &DestinationRunner, at: Position) -> anyhow::Result<Option
         let page = scan.page_through(delivered.max(at.sequence)).await?;
         let Some(last) = page.last() else { break };
         until = until.max(last.stored_at);
-        records.note_firsts(&runner.arrivals(&page)).await?;
+        records.note_page(before, &runner.arrivals(&page)).await?;
     }
-    Ok(records.set_noted(before, until).await?.then_some(until))
+    Ok(records.set_noted(before, until).await?.then_some(Covered { until, by_notes: true }))
 }

@@ -10,7 +10,7 @@ mod claim;
 mod claimant;
 mod copy;
 mod finish;
-mod first_copies;
+pub mod first_copies;
 mod next;
 pub mod shape;
 mod watch;
@@ -167,6 +167,7 @@ impl Delivery<'_> {
 }
 
 async fn wait_for_restore(runner: &DestinationRunner) -> AckAction {
+    *runner.covered.lock() = None;
     runner.is_whole.send_replace(false);
     runner.stop.run_until_cancelled(runner.wait_until_whole()).await;
     AckAction::Later(Duration::ZERO)

@@ -53,10 +53,6 @@ impl Delivery<'_> {
             return Ok(Some(AckAction::Ack));
         }
         let is_blocked = runner.schedule.has_passed(self.at.sequence);
-        if is_blocked {
-            // Its record must say which copy came first before any is in Retries.
-            runner.records.note_firsts(self.arrival.as_slice()).await.map_err(later)?;
-        }
         let request = ClaimRequest { peek: true, ..self.claim_request(true, false) };
         let claim = runner.records.claim(self.placed.occurrence, &request).await;
         if claim.is_err() {
@@ -94,6 +90,8 @@ impl Delivery<'_> {
 
     async fn park(&mut self, size: usize) -> Result<Option<AckAction>, AckAction> {
         let runner = self.runner;
+        // Its record must say which copy came first before any is in Retries.
+        runner.records.note_firsts(self.arrival.as_slice()).await.map_err(later)?;
         // Failed events and replays need the rest. It stays in Events, and still runs in its turn.
         let retries = runner.streams.usage(Stream::Retries).await.map_err(later)?;
         if retries.max_bytes > 0 && retries.bytes.cast_signed() > retries.max_bytes / 2 {

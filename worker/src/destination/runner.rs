@@ -9,7 +9,6 @@ use hookonce_core::arrival::Arrival;
 use hookonce_core::id::Token;
 use hookonce_records::{Records, WorkerStatus};
 use hookonce_streams::{Envelope, Scanned, StoppedCopies, Streams};
-use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -22,6 +21,7 @@ use super::old_workers::OldWorkers;
 use super::pace::Pace;
 use super::slots::Slots;
 use crate::context::WorkerContext;
+use crate::delivery::first_copies::Covered;
 use crate::executor::Executor;
 use crate::outcome::Report;
 use crate::policy::Policy;
@@ -37,8 +37,7 @@ pub struct DestinationRunner {
     /// Start nothing more. What is running goes on.
     pub stop: CancellationToken,
     pub tasks: TaskTracker,
-    /// Every message stored before this has a record, or was acked.
-    pub noted_until: Mutex<Option<Timestamp>>,
+    pub covered: Mutex<Option<Covered>>,
     pub note_turn: tokio::sync::Mutex<()>,
     pub probe_turn: tokio::sync::Mutex<()>,
     pub pace: Mutex<Pace>,
@@ -87,7 +86,7 @@ impl DestinationRunner {
             copies: copies.clone(),
             stop: context.stop.child_token(),
             tasks: TaskTracker::new(),
-            noted_until: Mutex::default(),
+            covered: Mutex::default(),
             note_turn: tokio::sync::Mutex::default(),
             probe_turn: tokio::sync::Mutex::default(),
             pace: Mutex::default(),

@@ -89,8 +89,6 @@ impl Taker {
             self.renewed = Instant::now();
         }
         self.note_front(took.front);
-        // The schedule runs ahead of the consumer, where no restore puts lost notes back.
-        *runner.noted_until.lock() = took.noted_until;
 
         let has_more = want > 0 && took.taken.len() == want && !is_down;
         for taken in took.taken {

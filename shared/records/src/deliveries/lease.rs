@@ -61,7 +61,7 @@ pub enum Claim {
     Copy(Record),
     /// The message was acked long ago, and a consumer that was made again has brought it back.
     Acked,
-    /// Redis has lost its data, and nothing starts until the records are restored.
+    /// Redis has lost its data, or the notes that this copy needs. They must be put back first.
     Forgotten,
     /// Left alone, for the reason given.
     Unreadable(anyhow::Error),

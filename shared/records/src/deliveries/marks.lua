@@ -9,8 +9,8 @@ local MARKS_PER_BUCKET = 40
 local PROGRESS = KEYS[1]
 local BUCKET = PROGRESS:sub(1, -#'progress' - 1) .. 'marks:'
 
-local is_whole, buckets = unpack(redis.call('HMGET', PROGRESS, 'whole', 'buckets'))
-buckets = tonumber(buckets or 1)
+local is_whole, buckets, noted = unpack(redis.call('HMGET', PROGRESS, 'whole', 'buckets', 'noted'))
+buckets, noted = tonumber(buckets or 1), tonumber(noted or 0)
 -- The number of buckets when this round of splits began.
 local round = 2 ^ (select(2, math.frexp(buckets)) - 1)
 local marks_added = 0

@@ -6,7 +6,7 @@ use hookonce_core::reason::Reason;
 
 use crate::deliveries::mark::Mark;
 use crate::deliveries::script::{Guard, ScriptRequest, millis};
-use crate::{Records, State};
+use crate::{Noted, Records, State};
 
 /// What a dead letter says of its record.
 pub struct Death<'a> {
@@ -25,6 +25,12 @@ impl Records {
     /// data that may be untrue, so it notes nothing, and the restore does that instead.
     pub async fn note_firsts(&self, copies: &[Arrival]) -> anyhow::Result<()> {
         self.note(copies, State::Pending, Guard::Whole).await
+    }
+
+    /// For the pages of a scan that began at `before`. Each counts on the earlier ones, so it notes
+    /// nothing once Redis has lost them, even if a restore has ended since.
+    pub async fn note_page(&self, before: Noted, copies: &[Arrival]) -> anyhow::Result<()> {
+        self.note(copies, State::Pending, Guard::WholeSince(before.whole)).await
     }
 
     /// Notes that workers have had the copies, so that they stop later ones. Like

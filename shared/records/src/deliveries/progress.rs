@@ -1,6 +1,7 @@
 //! What a destination's workers share beside its records. It is one hash, with these fields:
 //!
-//! - `whole`: when the records were last restored. Without it, Redis has lost its data.
+//! - `whole`: when the records were last restored, which tells one restore from another. Without
+//!   it, Redis has lost its data.
 //! - `restorer`: the token of the worker that is restoring them, and until when it holds.
 //! - `noted`: a time before which every copy in Events has a record, or was acked.
 //! - `acked:<source>`: a sequence and a time below which every copy from the source was acked.
@@ -21,7 +22,8 @@ use crate::redis::Script;
 /// The turn is in the same key, so one that Redis loses data during cannot end in `whole`.
 static RESTORE: Script = Script::new(
     "local action, token, seconds = unpack(ARGV)
-     local now = tonumber(redis.call('TIME')[1])
+     local time = redis.call('TIME')
+     local now = tonumber(time[1])
      local whole, restorer = unpack(redis.call('HMGET', KEYS[1], 'whole', 'restorer'))
      local owner, until_time = (restorer or 'none 0'):match('(%S+) (%d+)')
      if whole then
@@ -29,7 +31,7 @@ static RESTORE: Script = Script::new(
      elseif owner ~= token and (action ~= 'begin' or now <= tonumber(until_time)) then
        return 'theirs'
      elseif action == 'end' then
-       redis.call('HSET', KEYS[1], 'whole', now)
+       redis.call('HSET', KEYS[1], 'whole', string.format('%d', now * 1000000 + time[2]))
        redis.call('HDEL', KEYS[1], 'restorer')
        return 'whole'
      end
@@ -60,7 +62,7 @@ pub enum Restoring {
 #[derive(Clone, Copy)]
 pub struct Noted {
     pub until: Option<Timestamp>,
-    whole: u64,
+    pub(crate) whole: u64,
 }
 
 impl Records {
@@ -90,12 +92,17 @@ impl Records {
 
     /// Refuses if Redis has lost its data since `before` was read, as the notes went with it.
     pub async fn set_noted(&self, before: Noted, until: Timestamp) -> anyhow::Result<bool> {
+        // Only forwards, as other workers count on it, unless a clock has been set back.
         static SCRIPT: Script = Script::new(
-            "local is_same = redis.call('HGET', KEYS[1], 'whole') == ARGV[1]
-             if is_same then
+            "local whole, noted = unpack(redis.call('HMGET', KEYS[1], 'whole', 'noted'))
+             if whole ~= ARGV[1] then
+               return 0
+             end
+             noted = tonumber(noted or 0)
+             if noted < tonumber(ARGV[2]) or noted > (redis.call('TIME')[1] + 1) * 1000 then
                redis.call('HSET', KEYS[1], 'noted', ARGV[2])
              end
-             return is_same and 1 or 0",
+             return 1",
         );
         let mut script = SCRIPT.on([self.named_key(PROGRESS)]);
         self.redis.invoke(script.arg((before.whole, until.as_millisecond()))).await

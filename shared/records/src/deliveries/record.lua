@@ -120,6 +120,11 @@ local function is_another_copy()
   return ask.seq ~= record.seq or record.restored and copy.seq ~= record.seq
 end
 
+-- A restore puts back no notes beyond what the consumer has delivered, so being whole is not enough.
+local function has_forgotten()
+  return not is_whole or copy and copy.needs_noted > noted
+end
+
 local steps = {}
 
 function steps.claim()
@@ -130,7 +135,7 @@ function steps.claim()
       return lock()
     end
     return 'found'
-  elseif not is_whole then
+  elseif has_forgotten() then
     return 'forgotten'
   elseif copy and (not record or record.expires) and was_acked(copy.source, copy.seq, copy.received) then
     return 'acked'
@@ -292,7 +297,9 @@ end
 -- Whether Redis has lost its data since the earlier copies were noted.
 local function is_outdated()
   if ask.only_if == 'whole' then
-    return not is_whole
+    return has_forgotten()
+  elseif ask.only_if and ask.only_if.whole_since then
+    return tonumber(is_whole or 0) ~= ask.only_if.whole_since
   end
   return ask.only_if and (redis.call('HGET', PROGRESS, 'restorer') or ''):match('%S*') ~= ask.only_if.restorer
 end

@@ -96,9 +96,11 @@ pub(crate) struct ScriptRequest<'a> {
 
 /// What must still hold for a note to be true. After a loss of data, it would make a later copy the first.
 #[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Guard<'a> {
     Whole,
+    /// The records are still those of the restore that ended at this time.
+    WholeSince(u64),
     /// It is this token's turn to restore.
     Restorer(&'a str),
 }
@@ -108,6 +110,7 @@ pub(crate) struct InEvents<'a> {
     source: &'a str,
     seq: u64,
     received: i64,
+    needs_noted: i64,
 }
 
 impl<'a> From<&'a Arrival> for InEvents<'a> {
@@ -116,6 +119,7 @@ impl<'a> From<&'a Arrival> for InEvents<'a> {
             source: &copy.source,
             seq: copy.sequence,
             received: copy.received_at.as_millisecond(),
+            needs_noted: copy.needs_noted.unwrap_or_default().as_millisecond(),
         }
     }
 }

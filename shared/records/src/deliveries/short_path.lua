@@ -24,8 +24,8 @@ local may_claim = is_whole and found == redis.call('EXISTS', unpack(KEYS, SHARED
 local answers, locks, finished, taken, endings = {}, {}, {}, {}, {}
 
 local function claim(key, field, head, rest)
-  local seq, received, lengths, token, source = struct.unpack('>I6I6c12ss', rest)
-  if taken[key] or get_mark(field) or was_acked(source, seq, received)
+  local seq, received, needs_noted, lengths, token, source = struct.unpack('>I6I6I6c12ss', rest)
+  if taken[key] or needs_noted > noted or get_mark(field) or was_acked(source, seq, received)
     or has_void and redis.call('ZSCORE', VOID, token) then
     return false
   end

@@ -82,7 +82,9 @@ impl Records {
         let head = &head[..head.len() - "}".len()];
         let (lease, timeout) = (millis(wanted.lease), millis(wanted.timeout));
         let mut rest = Vec::with_capacity(64);
-        for number in [seq, copy.received_at.as_millisecond().cast_unsigned(), lease, timeout] {
+        let [received, needs_noted] = [copy.received_at, copy.needs_noted.unwrap_or_default()]
+            .map(|time| time.as_millisecond().cast_unsigned());
+        for number in [seq, received, needs_noted, lease, timeout] {
             rest.extend(&number.to_be_bytes()[2..]);
         }
         for text in [token.as_str(), &copy.source] {

@@ -8,7 +8,7 @@ mod view;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Records;
-use crate::deliveries::records::{ABSENT, DUE, PROGRESS};
+use crate::deliveries::records::{ABSENT, DUE};
 use crate::redis::Script;
 
 pub use entry::{EntryName, Filed, Keys};
@@ -34,8 +34,7 @@ impl Records {
         step: &str,
         request: &impl Serialize,
     ) -> anyhow::Result<T> {
-        let keys = ["schedule", DUE, PROGRESS, ABSENT];
-        let mut script = SCRIPT.on(keys.map(|name| self.named_key(name)));
+        let mut script = SCRIPT.on(["schedule", DUE, ABSENT].map(|name| self.named_key(name)));
         script.arg(step).arg(serde_json::to_string(request)?);
         Ok(serde_json::from_str(&self.redis.invoke::<String>(&script).await?)?)
     }

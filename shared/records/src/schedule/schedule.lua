@@ -3,11 +3,10 @@
 -- It is only an index. The streams hold the work and the records say what has run, so it can be
 -- thrown away and filed again. An entry's name is its sequence in Events, padded, and its event's id.
 --
--- KEYS: the head; the time at which a person last made the retries due; the destination's
--- progress; a key that never exists.
+-- KEYS: the head; the time at which a person last made the retries due; a key that never exists.
 -- ARGV: the step's name; its request, as JSON.
 
-local HEAD, DUE, PROGRESS = KEYS[1], KEYS[2], KEYS[3]
+local HEAD, DUE = KEYS[1], KEYS[2]
 local ENTRIES = HEAD .. ':entries'
 -- Every entry of an order key, as `line:name`, and for each line the one that has the turn.
 local LINES, TURNS = HEAD .. ':lines', HEAD .. ':turns'
@@ -311,7 +310,7 @@ end
 function steps.take()
   local open, filer_until, front, filed, fingerprint =
     unpack(redis.call('HMGET', HEAD, 'open', 'filer_until', 'front', 'events', 'fingerprint'))
-  local answer = { front = tonumber(front or 0), noted_until = tonumber(redis.call('HGET', PROGRESS, 'noted')) }
+  local answer = { front = tonumber(front or 0) }
   if not open then
     return answer
   end

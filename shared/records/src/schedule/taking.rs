@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use hookonce_core::id::{EventId, Token};
-use jiff::Timestamp;
-use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
 use super::{EntryName, TenantLimits};
@@ -29,9 +27,6 @@ pub struct Took {
     pub taken: Vec<Taken>,
     /// Every event up to this sequence has started, or has been passed over as it cannot start yet.
     pub front: u64,
-    /// As in [`crate::Noted`].
-    #[serde(default, with = "millisecond::optional")]
-    pub noted_until: Option<Timestamp>,
     /// Until a tenant's `rate_limit` allows a start.
     pub wait_ms: Option<u64>,
 }

@@ -28,6 +28,7 @@ pub fn request(id: EventId, sequence: u64) -> ClaimRequest {
         digest: digest.clone(),
         keep: WEEK,
         window: None,
+        needs_noted: None,
     };
     ClaimRequest {
         limits: None,
@@ -48,7 +49,7 @@ pub fn request(id: EventId, sequence: u64) -> ClaimRequest {
 }
 
 /// Repeats a call that a busy machine let time out, as a worker would.
-async fn insist<T>(call: impl AsyncFn() -> anyhow::Result<T>) -> T {
+pub async fn insist<T>(call: impl AsyncFn() -> anyhow::Result<T>) -> T {
     until_some("Redis answers", async || call().await.ok()).await
 }
 

@@ -5,6 +5,7 @@ mod cluster;
 mod health;
 mod marks;
 mod model;
+mod notes;
 mod sentinel;
 mod tls;
 mod upgrade;

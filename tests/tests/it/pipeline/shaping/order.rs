@@ -11,6 +11,10 @@ fn failing(app: &Pipeline, id: &'static str, status: StatusCode) {
     app.sink.answer(move |call| if call.id() == id { status } else { StatusCode::OK });
 }
 
+fn bodies_of(app: &Pipeline, id: &str) -> Vec<bytes::Bytes> {
+    app.sink.calls().into_iter().filter(|call| call.id() == id).map(|call| call.body).collect()
+}
+
 async fn blocked_keys(app: &Pipeline) -> Value {
     let pick = |it: &Value| json!([it["key"], it["state"], it["waiting"]]);
     app.json("lag app").await["blocked_keys"].as_array().unwrap().iter().map(pick).collect()
@@ -303,9 +307,38 @@ async fn a_changed_copy_does_not_run_after_a_wipe_though_no_consumer_had_reached
     app.sink.answer(|_| ());
     app.run("retry app").await;
     app.drained().await;
-    let calls = app.sink.calls().into_iter().filter(|call| call.id() == "a300");
-    let bodies = Vec::from_iter(calls.map(|call| call.body));
-    assert_eq!(bodies, [r#"{"id":"a300","key":"a","version":"300"}"#]);
+    assert_eq!(bodies_of(&app, "a300"), [r#"{"id":"a300","key":"a","version":"300"}"#]);
+}
+
+#[tokio::test]
+async fn a_changed_copy_does_not_run_though_it_was_taken_before_a_wipe() {
+    let app = shaped(&format!("{BY_KEY}\ntimeout = '1h'")).await;
+    let gate = app.sink.hold();
+    let ingest = app.ingest().await;
+    app.shrink_duplicate_window().await;
+    post_all(&ingest, &Vec::from_iter((1..=300).map(|n| format!("a{n}")))).await;
+    let _worker = app.worker().await;
+    app.sink.called(1).await;
+    // While this key is of the wrong type, claims fail and are repeated, as when Redis is away.
+    let [void, progress] = ["void", "progress"].map(|name| format!("hookonce:app:{name}"));
+    app.redis.command::<()>(&["SET", &void, "text"]).await;
+    let later = jiff::Timestamp::now();
+    app.offer_later(&ingest, r#"{"id":"a300","key":"b"}"#.into()).await;
+    let records = app.records("app");
+    let noted = async || records.noted().await.ok().flatten().and_then(|noted| noted.until);
+    until("the copy is taken", async || noted().await > Some(later)).await;
+
+    // What a wipe and a restore between two tries of its claim would leave.
+    let forget = "redis.call('HDEL', KEYS[1], 'noted') return redis.call('DEL', KEYS[2], KEYS[3])";
+    let script = ["EVAL", forget, "3", &progress, &void, &records.key(event_id("a300"))];
+    assert_eq!(app.redis.command::<u64>(&script).await, 2);
+    until("it is judged", async || {
+        records.get(event_id("a300")).await.is_ok_and(|it| it.is_some())
+    })
+    .await;
+    gate.open();
+    app.drained().await;
+    assert_eq!(bodies_of(&app, "a300"), [r#"{"id":"a300","key":"a","version":"300"}"#]);
 }
 
 #[tokio::test]
