@@ -32,13 +32,33 @@ pub fn lacks_browser() -> bool {
     is_missing
 }
 
+/// Chromium drops its requests whenever any interface changes, as when a container starts, and no
+/// flag stops that. It hears of them by netlink, which this denies to the thread and its children.
+#[cfg(target_os = "linux")]
+fn hide_network_changes() {
+    use seccompiler::*;
+
+    let netlink = libc::AF_NETLINK as u64;
+    let family = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, netlink);
+    let rules = [(libc::SYS_socket, vec![SeccompRule::new(vec![family.unwrap()]).unwrap()])];
+    let deny = SeccompAction::Errno(libc::EACCES as u32);
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, deny, arch).unwrap();
+    apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+}
+
 impl Browser {
     pub async fn start() -> Self {
         let turn = TURN.lock().await;
         let (port, profile) = (free_port(), TempDir::new().unwrap());
-        let driver = Process::start("chromedriver", |driver| {
-            driver.arg(format!("--port={port}")).env("TMPDIR", profile.path())
-        });
+        let start = || {
+            #[cfg(target_os = "linux")]
+            hide_network_changes();
+            Process::start("chromedriver", |driver| {
+                driver.arg(format!("--port={port}")).env("TMPDIR", profile.path())
+            })
+        };
+        let driver = std::thread::scope(|scope| scope.spawn(start).join().unwrap());
         let url = format!("http://127.0.0.1:{port}");
         until("ChromeDriver listens", async || get(&format!("{url}/status")).await.is_ok()).await;
         let arguments = [
@@ -145,8 +165,6 @@ impl Browser {
     /// Script errors, failed requests and breaches of the content security policy since the last call.
     pub async fn errors(&self) -> Vec<String> {
         let log = self.ask("se/log", json!({ "type": "browser" })).await.unwrap();
-        let messages = log.as_array().unwrap().iter().map(|entry| entry["message"].to_string());
-        // Chromium drops its requests whenever any interface changes, as when a container starts.
-        messages.filter(|message| !message.contains("ERR_NETWORK_CHANGED")).collect()
+        log.as_array().unwrap().iter().map(|entry| entry["message"].to_string()).collect()
     }
 }
