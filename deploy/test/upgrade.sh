@@ -65,7 +65,7 @@ upgrading_the_stack_loses_and_repeats_nothing() {
 }
 
 upgrading_the_cluster_refuses_no_request() {
-  local old
+  local old container
   start_the_last_release compose.yaml:compose.ha.yaml balancer
   retries=0 start_load cluster_upgrade
   events_flow "before the upgrade"
@@ -75,8 +75,12 @@ upgrading_the_cluster_refuses_no_request() {
   mapfile -t old < <(docker compose ps --quiet ingest)
   compose up --detach --wait --no-deps --no-recreate --scale ingest=4 ingest
   events_flow "through old and new ingests"
-  quietly docker stop "${old[@]}"
-  quietly docker rm "${old[@]}"
+  for container in "${old[@]}"; do
+    quietly docker stop "$container"
+    quietly docker rm "$container"
+    # The manual's own pause is what is tested.
+    sleep 10
+  done
   up
   is_upgraded
   events_flow "after the upgrade"
