@@ -11,8 +11,15 @@ fn failing(app: &Pipeline, id: &'static str, status: StatusCode) {
     app.sink.answer(move |call| if call.id() == id { status } else { StatusCode::OK });
 }
 
-fn bodies_of(app: &Pipeline, id: &str) -> Vec<bytes::Bytes> {
-    app.sink.calls().into_iter().filter(|call| call.id() == id).map(|call| call.body).collect()
+async fn the_first_copy_ends_the_line(app: &Pipeline) {
+    // In steps, as 300 calls in a row outlast one wait on a busy machine.
+    for calls in (25..=300).step_by(25) {
+        app.sink.called(calls).await;
+    }
+    app.drained().await;
+    let calls = app.sink.calls().into_iter().filter(|call| call.id() == "a300");
+    let bodies = Vec::from_iter(calls.map(|call| call.body));
+    assert_eq!(bodies, [r#"{"id":"a300","key":"a","version":"300"}"#]);
 }
 
 async fn blocked_keys(app: &Pipeline) -> Value {
@@ -306,8 +313,7 @@ async fn a_changed_copy_does_not_run_after_a_wipe_though_no_consumer_had_reached
     until("all have left Events", async || queued().await == 0).await;
     app.sink.answer(|_| ());
     app.run("retry app").await;
-    app.drained().await;
-    assert_eq!(bodies_of(&app, "a300"), [r#"{"id":"a300","key":"a","version":"300"}"#]);
+    the_first_copy_ends_the_line(&app).await;
 }
 
 #[tokio::test]
@@ -337,8 +343,7 @@ async fn a_changed_copy_does_not_run_though_it_was_taken_before_a_wipe() {
     })
     .await;
     gate.open();
-    app.drained().await;
-    assert_eq!(bodies_of(&app, "a300"), [r#"{"id":"a300","key":"a","version":"300"}"#]);
+    the_first_copy_ends_the_line(&app).await;
 }
 
 #[tokio::test]
