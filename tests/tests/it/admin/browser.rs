@@ -32,8 +32,8 @@ pub fn lacks_browser() -> bool {
     is_missing
 }
 
-/// Chromium drops its requests whenever any interface changes, as when a container starts, and no
-/// flag stops that. It hears of them by netlink, which this denies to the thread and its children.
+/// Chromium drops its requests whenever any interface changes, as when a container starts.
+/// It hears of them by netlink, which this denies to the thread and its children.
 #[cfg(target_os = "linux")]
 fn hide_network_changes() {
     use seccompiler::*;

@@ -53,6 +53,14 @@ pub async fn insist<T>(call: impl AsyncFn() -> anyhow::Result<T>) -> T {
     until_some("Redis answers", async || call().await.ok()).await
 }
 
+pub async fn restored(redis: &Redis) -> Records {
+    let (records, token) = (Records::new(&redis.client(), "hookonce", "app"), Token::random());
+    for step in [RestoreStep::Begin, RestoreStep::End] {
+        insist(|| records.restoring(step, &token)).await;
+    }
+    records
+}
+
 struct Store {
     redis: Redis,
     records: Records,
@@ -62,10 +70,7 @@ impl Store {
     /// With the smallest limit that a stock config file sets.
     async fn open() -> Self {
         let redis = Redis::with("appendonly no\nhash-max-listpack-entries 128").await;
-        let (records, token) = (Records::new(&redis.client(), "hookonce", "app"), Token::random());
-        for step in [RestoreStep::Begin, RestoreStep::End] {
-            insist(|| records.restoring(step, &token)).await;
-        }
+        let records = restored(&redis).await;
         Self { redis, records }
     }
 

@@ -3,22 +3,13 @@
 use std::time::Duration;
 
 use hookonce_core::arrival::{Arrival, Window};
-use hookonce_core::id::Token;
-use hookonce_records::{Claim, ClaimRequest, Placing, Records, RestoreStep};
+use hookonce_records::{Claim, ClaimRequest, Placing, Records};
 use hookonce_tests::*;
 use jiff::Timestamp;
 
-use super::marks::{insist, request};
+use super::marks::{insist, request, restored};
 
 const HOUR: Duration = Duration::from_hours(1);
-
-async fn restored(redis: &Redis) -> Records {
-    let (records, token) = (Records::new(&redis.client(), "hookonce", "app"), Token::random());
-    for step in [RestoreStep::Begin, RestoreStep::End] {
-        insist(|| records.restoring(step, &token)).await;
-    }
-    records
-}
 
 /// Gives what Redis then says.
 async fn note_until(records: &Records, until: Timestamp) -> Option<Timestamp> {
